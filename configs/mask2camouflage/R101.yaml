@@ -1,0 +1,4 @@
+_BASE_: R50.yaml
+MODEL:
+  TRUNK:
+    NAME: resnet101.tv_in1k

@@ -1,0 +1,9 @@
+# The network as the paper's equations describe it. docs/equations.md lists the differences.
+_BASE_: R50.yaml
+MODEL:
+  VIEWS:
+    FUSION: fam_paper
+  MASK2CAMOUFLAGE:
+    SHARED_PROJECTIONS: true
+    GSA: self
+    FOCAL_LOSS: true

@@ -1,0 +1,1 @@
+"""Finding, checking and registering data sets, and feeding them to the trainer."""

@@ -1,0 +1,72 @@
+"""From a name or path to a checked data set, remembered between runs."""
+
+import contextlib
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import InputError
+from ..files import cache_dir, digest, read_json, stamp, visible_files, write_json
+from ..inference.photos import PHOTO_SUFFIXES
+from .coco_json import read_coco_json
+from .dataset import Dataset, Problem, foreground_of
+from .layouts import Source, locate
+from .mask_folders import read_mask_folders
+
+logger = logging.getLogger(__name__)
+
+READER_VERSION = 1  # Raise it when the same files would be read differently.
+
+
+def _cached_mask_folders(source: Source) -> Dataset:
+    folders = filter(None, (source.photos[0], source.masks, source.instances))
+    files = [
+        path for folder in folders for path in visible_files(folder, PHOTO_SUFFIXES, recursive=True)
+    ]
+    state = digest(READER_VERSION, [stamp(path) for path in files if path.exists()], files)
+    entry = cache_dir() / "datasets" / f"{digest(source)}.json"
+    with contextlib.suppress(InputError):
+        stored = read_json(entry)
+        if stored.pop("state") == state:
+            return Dataset(**stored | {"problems": [Problem(*row) for row in stored["problems"]]})
+    dataset = read_mask_folders(source)
+    if not any(problem.fatal for problem in dataset.problems):  # Such as a permission, soon mended.
+        with contextlib.suppress(OSError):  # A read-only home only costs time.
+            write_json(entry, {"state": state, **vars(dataset)})
+    return dataset
+
+
+def read_source(source: Source, need_photos: bool = True) -> Dataset:
+    """The usable part of a data set, and a list of what is wrong with the rest."""
+    if not source.json:
+        return _cached_mask_folders(source)
+    dataset = read_coco_json(source, need_photos)
+    if source.masks and dataset.images:  # The binary metrics' truth is these masks, not polygons.
+        photos = (Path(dataset.images[0]["file_name"]).parent,)
+        binary = _cached_mask_folders(replace(source, json=None, instances=None, photos=photos))
+        masks = binary.by_image()
+        truth = {
+            image["file_name"]: foreground_of(image, masks[image["id"]]) for image in binary.images
+        }
+        for image in dataset.images:
+            if image["file_name"] in truth:
+                image["foreground"] = truth[image["file_name"]]
+    return dataset
+
+
+def load(name: str) -> Dataset:
+    return checked(read_source(locate(name)), name)
+
+
+def checked(dataset: Dataset, name: str) -> Dataset:
+    """A data set fit to train or score on. Lesser problems are logged, one line a kind."""
+    if fatal := [problem for problem in dataset.problems if problem.fatal]:
+        lines = "\n".join(f"  {line}" for line in Dataset(problems=fatal).summaries()[:10])
+        raise InputError(
+            f"{name}: cannot be used (`mask2camouflage data check` lists all):\n{lines}"
+        )
+    for line in dataset.summaries():
+        logger.warning(line)
+    if not dataset.images:
+        raise InputError(f"{name}: holds no photo with truth. Photos and masks are paired by name")
+    return dataset

@@ -1,0 +1,112 @@
+"""Reading mask pictures, and aligning truth with its photo."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from ..errors import InputError
+from ..inference.photos import open_image
+
+SHAPE_TOLERANCE = 0.05  # How far a mask's aspect ratio may be from its photo's.
+STRAY_PIXELS = 16
+
+
+class MaskPicture(NamedTuple):
+    levels: np.ndarray  # Brightness, which tells object from background in a binary mask.
+    labels: np.ndarray  # The same number for the same index or colour; 0 on the background.
+    lossy: bool
+
+
+def read_mask(path: Path) -> MaskPicture:
+    with open_image(path) as file:
+        lossy = file.format in ("JPEG", "MPO")
+        image = ImageOps.exif_transpose(file)
+        if image.mode in ("1", "L", "F") or image.mode.startswith("I"):
+            values = np.asarray(image)
+            values = values.astype(np.uint8) if image.mode == "1" else values
+            return MaskPicture(values, values, lossy)
+        red, green, blue, alpha = (np.asarray(band) for band in image.convert("RGBA").split())
+        levels = np.maximum(np.maximum(red, green), blue)
+        labels = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
+        if alpha.min() < alpha.max():  # Painted on a transparent layer, in any colour.
+            levels = (
+                alpha
+                if levels[alpha > 0].max() == 0
+                else cv2.multiply(levels, alpha, scale=1 / 255)
+            )
+            labels = np.where(levels > 0, labels + 1, 0)
+        if image.mode == "P":
+            labels = np.asarray(image)
+            levels = levels if levels.any() else labels
+        return MaskPicture(levels, labels, lossy)
+
+
+def binary_mask(mask: MaskPicture) -> np.ndarray:
+    """Above 128 of 255, as the field's toolboxes have it, whatever the picture's own top value."""
+    top = 255.0 if mask.lossy else float(mask.levels.max())
+    return np.asarray(mask.levels > top * 128 / 255)
+
+
+def looks_like_instances(mask: MaskPicture) -> bool:
+    """Instances are areas of one value. The values of a soft edge are thin lines, and many."""
+    labels = mask.labels
+    values, counts = np.unique(labels[labels != 0], return_counts=True)
+    if mask.lossy or len(values) < 2:
+        return False
+    corner = labels[:-1, :-1]
+    flat = corner[(corner != 0) & (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])]
+    solid = int(
+        (np.bincount(np.searchsorted(values, flat), minlength=len(values)) > counts / 2).sum()
+    )
+    return solid >= 2 and 2 * solid >= len(values)
+
+
+def instance_masks(mask: MaskPicture, path: Path) -> tuple[list[np.ndarray], int]:
+    """One mask for each non-zero value or colour, and how many values were only stray specks."""
+    values = np.unique(mask.labels[mask.labels != 0])
+    if len(values) > 1000 or mask.lossy:
+        raise InputError(
+            f"{path}: an instance mask needs exact values, one an object; this is JPEG or a photo"
+        )
+    masks = [mask.labels == value for value in values]
+
+    def specks(instance: np.ndarray) -> bool:
+        count, _, stats, _ = cv2.connectedComponentsWithStats(instance.view(np.uint8))
+        return bool(count > 3 and stats[1:, cv2.CC_STAT_AREA].max() < STRAY_PIXELS)
+
+    kept = [instance for instance in masks if len(masks) == 1 or not specks(instance)]
+    return kept, len(masks) - len(kept)
+
+
+class Alignment(NamedTuple):
+    """How truth of some size maps onto the upright photo."""
+
+    orientation: int  # The EXIF turn still to apply; 1 for none.
+    size: tuple[int, int]
+    resized: bool
+    ambiguous: bool  # The photo is turned, and sizes cannot tell whether its truth is.
+
+    def __call__(self, mask: np.ndarray) -> np.ndarray:
+        if self.orientation == 1 and not self.resized:
+            return mask
+        image = Image.fromarray(mask.astype(np.uint8) * 255)
+        image.getexif()[ExifTags.Base.Orientation] = self.orientation
+        upright = ImageOps.exif_transpose(image).resize(self.size[::-1], Image.Resampling.BILINEAR)
+        return np.asarray(upright) > 127
+
+
+def align(shape: tuple[int, ...], header: tuple[int, int, int], name: object) -> Alignment:
+    """Truth is in the upright frame, unless its shape fits the stored frame better."""
+    height, width, orientation = header
+    upright = abs(math.log(shape[0] / shape[1] * width / height))
+    stored = abs(math.log(shape[1] / shape[0] * width / height)) if orientation >= 5 else upright
+    if min(upright, stored) > SHAPE_TOLERANCE:
+        raise InputError(f"{name}: is {shape[1]} x {shape[0]}, but its photo is {width} x {height}")
+    turned = stored < upright and height != width
+    resized = tuple(shape[::-1] if turned else shape) != (height, width)
+    ambiguous = orientation != 1 and (orientation < 5 or height == width)
+    return Alignment(orientation if turned else 1, (height, width), resized, ambiguous)

@@ -1,0 +1,1 @@
+"""The trainer, its optimizer, checkpoints, hooks and feature cache."""

@@ -1,0 +1,43 @@
+"""Workarounds for Detectron2 0.6 and its dependencies, each with its reason."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from detectron2.utils import comm
+from detectron2.utils.file_io import PathHandler, PathManager
+from iopath.common.event_logger import EventLogger
+
+from ..files import atomic, cache_dir, digest, stamp
+from ..inference.weights import read_weights
+from ..model_zoo import SCHEME, weights_file
+
+# The stock training loader's class histogram uses this alias, which NumPy has removed.
+vars(np).setdefault("int", int)
+
+# Without its telemetry package, iopath 0.1.9 prints a traceback on first use.
+EventLogger.log_event = lambda *_, **__: None
+
+
+class _SafetensorsHandler(PathHandler):
+    """The stock checkpointer reads torch files only, so it gets a converted copy."""
+
+    def _get_supported_prefixes(self) -> list[str]:
+        return [SCHEME]
+
+    def _get_local_path(self, path: str, **_: Any) -> str:
+        weights = read_weights(weights_file(path))
+        copy = cache_dir() / "weights" / f"{digest(stamp(weights.path))}.pth"
+        if not copy.exists():
+            with atomic(copy) as scratch:
+                torch.save({"model": weights.tensors}, scratch)
+        return str(copy)
+
+
+PathManager.register_handler(_SafetensorsHandler())
+
+
+def set_local_group(processes_per_machine: int) -> None:
+    """What Detectron2's `launch`, which insists on CUDA, would have told `comm`."""
+    comm._LOCAL_PROCESS_GROUP, _ = dist.new_subgroups(processes_per_machine)

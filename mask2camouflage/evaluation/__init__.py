@@ -1,0 +1,1 @@
+"""COCO AP and the binary camouflage metrics."""

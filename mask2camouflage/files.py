@@ -1,0 +1,76 @@
+"""File handling that every layer shares."""
+
+import hashlib
+import json
+import os
+import unicodedata
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only once it is fully written.
+
+    `durable` also waits for the disk, so that the file outlives a power cut.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as JSON ({error})") from error
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(content))
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mask2camouflage"
+
+
+def digest(*parts: object) -> str:
+    """A stable name for plain values."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def stamp(path: Path) -> tuple[str, int, int]:
+    """What changes when a file is edited or replaced."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns
+
+
+def visible_files(folder: Path, suffixes: frozenset[str], recursive: bool = False) -> list[Path]:
+    """Files with those suffixes in any case, less the extras that macOS and editors leave."""
+    return sorted(
+        path
+        for path in folder.glob("**/*" if recursive else "*")
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+def portable_name(name: str) -> str:
+    """A file name as any system writes it: Windows's backslashes, macOS's split accents."""
+    return unicodedata.normalize("NFC", name.replace("\\", "/"))

@@ -1,0 +1,1 @@
+"""Prediction, weight files, drawing, video and export. Nothing here needs Detectron2."""

@@ -1,0 +1,141 @@
+"""Writing a model as one self-describing file: safetensors or ONNX."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from yacs.config import CfgNode
+
+from ..config import describe
+from ..errors import InputError, require
+from ..files import atomic
+from ..modeling.fast import fast_form
+from ..modeling.network import Network
+from ..modeling.preprocess import padded_shape
+from .build import build_network, downloaded_keys
+from .onnx_model import OnnxNetwork
+from .pipeline import build_resizer
+from .predictor import load_network, resolve_model
+from .weights import Weights, describe_format, load_whole, write_weights
+
+# The mean difference from PyTorch's logits that passes, as a share of their mean size.
+FLOAT_TOLERANCE, INT8_TOLERANCE = 2e-3, 0.25
+
+
+def export_model(
+    model: str,
+    weights: str | None,
+    output: Path,
+    int8: bool = False,
+    half: bool = False,
+    terms: str | None = None,
+) -> str:
+    """Write `output`, and return a line that says what was checked."""
+    if output.suffix not in (".onnx", ".safetensors"):
+        raise InputError(f"{output}: the name must end in .onnx or .safetensors")
+    if int8 if output.suffix == ".safetensors" else half:
+        raise InputError("--int8 is for .onnx files, and --half for .safetensors files")
+    cfg, loaded = resolve_model(model, weights)
+    if output.resolve() == loaded.path.resolve():
+        raise InputError(f"{output}: is the model itself; choose another --output")
+    loaded.terms = loaded.terms if terms is None else terms
+    if output.suffix == ".onnx":
+        return _export_onnx(cfg, loaded, output, int8)
+    return _export_safetensors(cfg, loaded, output, half)
+
+
+def _export_safetensors(cfg: CfgNode, weights: Weights, output: Path, half: bool) -> str:
+    network = build_network(cfg)
+    by_name = {key: network.state_dict()[key].clone() for key in downloaded_keys(cfg, network)}
+    load_whole(network, weights, by_name)
+    tensors = {
+        # Running variances can leave float16's range, and vectors take little room anyway.
+        key: tensor.half() if half and tensor.ndim > 1 else tensor
+        for key, tensor in network.state_dict().items()
+        if key not in by_name or not torch.equal(tensor, by_name[key])
+    }
+    write_weights(output, tensors, describe(cfg), weights.terms)
+    return (
+        f"the trunk {cfg.MODEL.TRUNK.NAME} is downloaded by name"
+        if by_name
+        else "it holds the whole network"
+    )
+
+
+def _probe(batch: int, shape: tuple[int, int]) -> Tensor:
+    """Smooth blobs with some grain: nearer to a photo than noise is."""
+    generator = torch.Generator().manual_seed(0)
+    blobs = F.interpolate(torch.randn(batch, 3, 9, 9, generator=generator), shape, mode="bicubic")
+    return blobs + 0.2 * torch.randn(blobs.shape, generator=generator)
+
+
+def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> str:
+    for module in ("onnxscript", "onnxruntime"):
+        require(module, "exporting to ONNX")
+    import onnx
+
+    cfg.MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP = "portable"
+    network = fast_form(load_network(cfg, weights))
+    multiple, square = network.backbone.size_divisibility, build_resizer(cfg).square
+    axes: dict[int, Any] = {0: torch.export.Dim.DYNAMIC}
+    if square:
+        traced = padded_shape([(square, square)], multiple)
+        probes = [_probe(1, traced), _probe(3, traced)]
+    else:
+        axes |= {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
+        traced = (8 * multiple, 10 * multiple)
+        probes = [_probe(1, (13 * multiple, 9 * multiple)), _probe(3, (multiple, 3 * multiple))]
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        names = list(network(probes[0]))
+        program: Any = torch.onnx.export(
+            network,
+            (_probe(2, traced),),
+            input_names=["images"],
+            output_names=names,
+            dynamic_shapes=(axes,),
+            verbose=False,
+        )
+    graph = program.model_proto
+    for node in graph.graph.node:  # Stack traces, with this machine's paths.
+        del node.metadata_props[:]
+    description = describe_format(describe(cfg), weights.terms) | {
+        "size_divisibility": str(multiple)
+    }
+    onnx.helper.set_model_props(graph, description)
+    with atomic(output) as scratch:
+        onnx.save(graph, scratch)
+        if int8:
+            _quantise(graph, scratch)
+        difference = _difference(network, OnnxNetwork(scratch, "cpu"), probes)
+        if not difference <= (INT8_TOLERANCE if int8 else FLOAT_TOLERANCE):
+            raise InputError(
+                f"{output}: not written, as its logits differ from PyTorch's by {difference:.1%}"
+            )
+    return f"its logits differ from PyTorch's by {difference:.3%} on average, on batches of 1 and 3"
+
+
+def _quantise(graph: Any, path: Path) -> None:
+    """8-bit matrix products in the transformer layers, with activations scaled as they come."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    del graph.graph.value_info[:]
+    logging.disable(logging.WARNING)
+    try:
+        quantize_dynamic(graph, path, ["MatMul"], per_channel=True)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@torch.no_grad()
+def _difference(network: Network, exported: OnnxNetwork, probes: list[Tensor]) -> float:
+    shares = []
+    for images in probes:
+        expected, actual = network(images), exported(images)
+        shares += [(actual[name] - x).abs().mean() / x.abs().mean() for name, x in expected.items()]
+    return float(torch.stack(shares).max())

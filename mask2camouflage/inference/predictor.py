@@ -1,0 +1,159 @@
+"""Masks for photos, from any of the networks' files."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from yacs.config import CfgNode
+
+from ..config import prediction_config, read_config
+from ..errors import InputError
+from ..files import PathLike
+from ..model_zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, SCHEME, find_config, weights_file
+from ..modeling.fast import fast_form
+from ..modeling.network import Network, Outputs
+from .build import build_network, downloaded_keys
+from .photos import PhotoLike, read_photo
+from .pipeline import Pipeline
+from .result import Result
+from .weights import Weights, load_whole, read_weights
+
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl")
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The GPU if there is one, unless told otherwise."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"the device {name!r} is not available ({str(error).splitlines()[0]})"
+        ) from error
+    return device
+
+
+def resolve_model(
+    model: PathLike | None, weights: PathLike | None, options: Sequence[Any] = ()
+) -> tuple[CfgNode, Weights]:
+    """The config and the weights that a model's name, config file or weight file stands for."""
+    name = None if model is None else str(model)
+    if name and (name.endswith(WEIGHT_SUFFIXES) or name.startswith(SCHEME)):
+        if weights:
+            raise InputError(f"{name}: is a weight file already; with `weights`, name a config")
+        name, weights = None, name
+    weights = weights or dict(zip(options[::2], options[1::2], strict=False)).get("MODEL.WEIGHTS")
+    if name or not weights:
+        file = find_config(name or DEFAULT_MODEL)
+        cfg = prediction_config(read_config(file), options, file)
+        if not (weights or cfg.MODEL.WEIGHTS):
+            raise InputError(f"{name}: comes without trained weights; give a weight file too")
+        loaded = read_weights(weights_file(str(weights or cfg.MODEL.WEIGHTS)))
+    else:
+        loaded = read_weights(weights_file(str(weights)))
+        if not loaded.config:
+            raise InputError(
+                f"{weights}: does not describe its network. Name its config too, as in "
+                'Predictor("mask2camouflage/R50", weights=...) or --model R50 --weights ...'
+            )
+        cfg = prediction_config(loaded.config, options, weights)
+    cfg.MODEL.CLASSES = loaded.classes(cfg.MODEL.CLASSES)
+    return cfg, loaded
+
+
+def load_network(cfg: CfgNode, weights: Weights) -> Network:
+    network = build_network(cfg)
+    load_whole(network, weights, downloaded_keys(cfg, network))
+    return network.eval()
+
+
+class Prepared(NamedTuple):
+    photo: Image.Image
+    resized: Tensor
+
+
+class Predictor:
+    """`Predictor()("owl.jpg")` gives a `Result`, and a list gives a list.
+
+    model: a name such as "dinov2_base", a config file, a weight file that describes itself, or an
+        ONNX file from `mask2camouflage export`. By default, "dinov2_small".
+    weights: a weight file for that name or config.
+    threshold: the lowest score to return. At 0, the result is all that the evaluator scores.
+    device: by default the GPU if there is one.
+    options: config overrides, as KEY, VALUE, KEY, VALUE.
+    """
+
+    def __init__(
+        self,
+        model: PathLike | None = None,
+        weights: PathLike | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
+        device: str | torch.device | None = None,
+        options: Sequence[Any] = (),
+    ) -> None:
+        if not 0 <= threshold <= 1:
+            raise InputError(f"the threshold must be between 0 and 1, not {threshold}")
+        self.threshold = threshold
+        self.network: Callable[[Tensor], Outputs]
+        if str(model).endswith(".onnx"):
+            from .onnx_model import OnnxNetwork
+
+            if weights:
+                raise InputError(f"{model}: an ONNX file holds its own weights")
+            self.source = Path(str(model))
+            self.network = onnx = OnnxNetwork(self.source, device)
+            self.config = prediction_config(onnx.config, options, model)
+            self.device, multiple = torch.device("cpu"), onnx.size_divisibility
+        else:
+            self.config, loaded = resolve_model(model, weights, options)
+            self.device = choose_device(device or self.config.MODEL.DEVICE)
+            self.source = loaded.path
+            network = fast_form(load_network(self.config, loaded).to(self.device))
+            self.network = torch.compile(network) if self.config.MODEL.COMPILE else network
+            multiple = network.backbone.size_divisibility
+        self.pipeline = Pipeline(self.config, multiple)
+        self.categories = [(number, name) for number, name in self.config.MODEL.CLASSES]
+        # A CPU is fastest on one photo at a time, which stays in its cache.
+        self.batch_size = 1 if self.device.type == "cpu" else 8
+
+    def prepare(self, photo: PhotoLike) -> Prepared:
+        """Decode and resize. Threads may do this while the network runs."""
+        upright = read_photo(photo)
+        return Prepared(upright, self.pipeline.resize(upright))
+
+    def predict(self, batch: Sequence[Prepared]) -> list[Result]:
+        images = [item.resized.to(self.device) for item in batch]
+        sizes = [item.photo.size[::-1] for item in batch]
+        results = []
+        for item, found in zip(
+            batch, self.pipeline.detect(self.network, images, sizes, self.threshold), strict=True
+        ):
+            masks, scores, boxes, classes, foreground = (tensor.cpu().numpy() for tensor in found)
+            results.append(
+                Result(masks, scores, boxes, classes, foreground, item.photo, self.categories)
+            )
+        return results
+
+    @overload
+    def __call__(self, photos: PhotoLike) -> Result: ...
+
+    @overload
+    def __call__(self, photos: list[Any] | tuple[Any, ...]) -> list[Result]: ...
+
+    def __call__(self, photos: Any) -> Result | list[Result]:
+        if isinstance(photos, str | os.PathLike | Image.Image | np.ndarray):
+            return self.predict([self.prepare(photos)])[0]
+        if not isinstance(photos, Iterable) or isinstance(photos, bytes | Tensor):
+            raise InputError(
+                f"expected a path, PIL image, RGB array or list, not {type(photos).__name__}"
+            )
+        prepared, results = map(self.prepare, photos), []
+        while batch := list(islice(prepared, self.batch_size)):
+            results += self.predict(batch)
+        return results

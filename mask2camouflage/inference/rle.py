@@ -1,0 +1,61 @@
+"""COCO's run-length masks."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+RLE = dict[str, Any]
+
+# pycocotools 2.0.11 sets this off in NumPy 2 at every decode.
+warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
+
+
+def printable(rle: Any) -> RLE:
+    counts = rle["counts"]
+    return {
+        "size": [int(side) for side in rle["size"]],
+        "counts": counts if isinstance(counts, str) else counts.decode(),
+    }
+
+
+def encode(mask: np.ndarray) -> RLE:
+    return printable(coco_mask.encode(np.asfortranarray(mask, np.uint8)))
+
+
+def decode(rle: Any) -> np.ndarray:
+    return np.ascontiguousarray(coco_mask.decode(rle)).view(bool)
+
+
+def from_segmentation(segmentation: Any, height: int, width: int) -> RLE:
+    """Polygons in a frame of that size, or either form of RLE."""
+    if isinstance(segmentation, dict):
+        if not isinstance(segmentation["counts"], list):
+            return printable(segmentation)
+        height, width = segmentation["size"]
+        if sum(segmentation["counts"]) != height * width:
+            raise ValueError("its run lengths do not add up to its size")
+        return printable(coco_mask.frPyObjects(segmentation, height, width))
+    polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    polygons = [polygon for polygon in polygons if len(polygon) >= 6]
+    if not polygons:
+        return encode(np.zeros((height, width), bool))
+    # pycocotools would allocate memory for every pixel along an edge.
+    if not all(np.all(np.abs(polygon) < 100 * max(height, width)) for polygon in polygons):
+        raise ValueError("its polygon lies far outside the photo")
+    return printable(coco_mask.merge(coco_mask.frPyObjects(polygons, height, width)))
+
+
+def union(rles: list[RLE], height: int, width: int) -> RLE:
+    merged: Any = rles
+    return printable(coco_mask.merge(merged)) if rles else encode(np.zeros((height, width), bool))
+
+
+def geometry(rle: Any) -> dict[str, Any]:
+    """The fields of a COCO annotation that follow from its mask."""
+    return {
+        "segmentation": rle,
+        "area": int(coco_mask.area(rle)),
+        "bbox": coco_mask.toBbox(rle).tolist(),
+    }

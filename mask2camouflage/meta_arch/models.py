@@ -1,0 +1,179 @@
+"""The two meta-architectures and their heads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from detectron2.config import CfgNode
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import META_ARCH_REGISTRY, SEM_SEG_HEADS_REGISTRY, build_backbone
+from detectron2.utils import comm, events
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..inference import build
+from ..inference.convert import to_our_layout
+from ..inference.photos import read_photo
+from ..inference.pipeline import Pipeline
+from ..inference.result import to_instances
+from ..inference.weights import required_keys, summarise
+from ..modeling.layers import recompute_activations
+from ..modeling.losses import SetCriterion, Target, stanet_loss
+from ..modeling.matcher import LossWeights
+from ..modeling.network import Network, Outputs
+from ..modeling.preprocess import pad_to
+
+Record = dict[str, Any]
+
+
+def _levels(shapes: Mapping[str, ShapeSpec]) -> tuple[list[int], list[int]]:
+    return [shape.channels for shape in shapes.values()], [
+        shape.stride for shape in shapes.values()
+    ]
+
+
+@SEM_SEG_HEADS_REGISTRY.register()
+def Mask2CamouflageHead(cfg: CfgNode, shapes: Mapping[str, ShapeSpec]) -> nn.Module:  # noqa: N802
+    return build.build_mask2camouflage_head(cfg, *_levels(shapes))
+
+
+@SEM_SEG_HEADS_REGISTRY.register()
+def STANetHead(cfg: CfgNode, shapes: Mapping[str, ShapeSpec]) -> nn.Module:  # noqa: N802
+    return build.build_stanet_head(cfg, *_levels(shapes))
+
+
+def objects_per_photo(records: Sequence[Record], device: torch.device) -> float:
+    """The mean over all processes, counting at least one object in all."""
+    counts = torch.tensor([sum(len(record["instances"]) for record in records), len(records)])
+    if comm.get_world_size() > 1:
+        counts = counts.to(device)
+        dist.all_reduce(counts)
+    objects, photos = counts.tolist()
+    return float(max(objects, 1) / photos)
+
+
+class Segmenter(Network):
+    """Takes Detectron2's list of records. Gives losses, or "instances" and "foreground" for each."""
+
+    def __init__(self, cfg: CfgNode) -> None:
+        backbone = build_backbone(cfg)
+        build_head = SEM_SEG_HEADS_REGISTRY.get(cfg.MODEL.SEM_SEG_HEAD.NAME)
+        super().__init__(backbone, build_head(cfg, backbone.output_shape()))
+        if cfg.INPUT.FORMAT != "RGB":
+            raise InputError('these networks need INPUT.FORMAT "RGB"')
+        self.pipeline = Pipeline(cfg, max(1, backbone.size_divisibility))
+        self.downloaded = build.downloaded_keys(cfg, self)
+        self.unset = required_keys(self, self.downloaded)
+        self.compiled = torch.compile(Network.outputs) if cfg.MODEL.COMPILE else Network.outputs
+        if cfg.SOLVER.ACTIVATION_CHECKPOINTING:
+            recompute_activations(self)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def outputs(self, images: Tensor) -> Outputs:
+        return self.compiled(self, images)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Also takes the authors' layout, and notes what no weights have set so far."""
+        tensors = to_our_layout(state_dict, self.state_dict())
+        result = super().load_state_dict(tensors, *args, **kwargs)
+        self.unset -= set(tensors)
+        return result._replace(
+            missing_keys=[key for key in result.missing_keys if key not in self.downloaded]
+        )
+
+    def forward(self, inputs: Sequence[Record]) -> Any:
+        if self.training:
+            self.unset = set()
+            images = self.pipeline.batch([record["image"].to(self.device) for record in inputs])
+            outputs = self.outputs(images)
+            targets = [self._target(record, images.shape[2:]) for record in inputs]
+            with torch.autocast(self.device.type, enabled=False):
+                return self.losses(outputs, targets, inputs)
+        if self.unset:
+            raise InputError(
+                f"no weights have set {summarise(self.unset)}, so predictions would be noise. "
+                "Load trained weights (MODEL.WEIGHTS)"
+            )
+        sizes = [
+            (
+                record.get("height", record["image"].shape[1]),
+                record.get("width", record["image"].shape[2]),
+            )
+            for record in inputs
+        ]
+        resized = [self._at_test_size(record["image"]).to(self.device) for record in inputs]
+        return [
+            {"instances": to_instances(found), "foreground": found.foreground}
+            for found in self.pipeline.detect(self.outputs, resized, sizes, threshold=0)
+        ]
+
+    def losses(
+        self, outputs: Outputs, targets: list[Target], inputs: Sequence[Record]
+    ) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def _at_test_size(self, image: Tensor) -> Tensor:
+        # Detectron2's stock predictor and mapper cannot stretch to a square, so it is done here.
+        square = self.pipeline.resize.square
+        if not square or image.shape[1:] == (square, square):
+            return image
+        return self.pipeline.resize(read_photo(image.byte().permute(1, 2, 0).cpu().numpy()))
+
+    def _target(self, record: Record, shape: Sequence[int]) -> Target:
+        instances = record["instances"].to(self.device)
+        masks = torch.zeros(0, *instances.image_size, dtype=torch.bool, device=self.device)
+        if len(instances):
+            masks = getattr(instances.gt_masks, "tensor", instances.gt_masks)
+            if not isinstance(masks, Tensor):
+                raise InputError('these networks need INPUT.MASK_FORMAT "bitmask"')
+        foreground = (
+            record["foreground"].to(self.device) if "foreground" in record else masks.any(0)
+        )
+        generator = (
+            torch.Generator(self.device).manual_seed(record["seed"]) if "seed" in record else None
+        )
+        return Target(
+            instances.gt_classes, pad_to(masks, shape), pad_to(foreground, shape), generator
+        )
+
+
+@META_ARCH_REGISTRY.register()
+class Mask2Camouflage(Segmenter):
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__(cfg)
+        keys = cfg.MODEL.MASK2CAMOUFLAGE
+        weights = LossWeights(
+            keys.CLASS_WEIGHT,
+            keys.MASK_WEIGHT,
+            keys.DICE_WEIGHT,
+            keys.NO_OBJECT_WEIGHT,
+            keys.FOCAL_LOSS,
+        )
+        self.criterion = SetCriterion(weights, keys.POINTS)
+
+    def losses(
+        self, outputs: Outputs, targets: list[Target], inputs: Sequence[Record]
+    ) -> dict[str, Tensor]:
+        # Our trainer counts over all the passes of a step; any other gives one pass a step.
+        objects = inputs[0].get("objects_per_photo") or objects_per_photo(inputs, self.device)
+        return self.criterion(outputs, targets, objects)
+
+
+@META_ARCH_REGISTRY.register()
+class STANet(Segmenter):
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__(cfg)
+        self.steps = cfg.SOLVER.MAX_ITER
+
+    def losses(
+        self, outputs: Outputs, targets: list[Target], inputs: Sequence[Record]
+    ) -> dict[str, Tensor]:
+        try:
+            step = events.get_event_storage().iter
+        except AssertionError:  # Called outside any trainer.
+            step = 0
+        return stanet_loss(outputs, targets, step / self.steps)

@@ -1,0 +1,49 @@
+"""One trunk on up to three views of a photo, fused level by level."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from .layers import resize, run_block
+from .trunks import Trunk
+
+VIEW_SCALES = {"large": 1.5, "middle": 1.0, "small": 0.5}
+
+Views = dict[str, Tensor]
+
+
+class MultiViewBackbone(nn.Module):
+    """`fusion(channels, stride)` makes one level's module, which maps `Views` to one map.
+
+    With `feed_large`, the input comes at the large view's size, so that view has real detail.
+    """
+
+    def __init__(
+        self,
+        trunk: Trunk,
+        views: Sequence[str],
+        fusion: Callable[[int, int], Any],
+        feed_large: bool = False,
+    ) -> None:
+        super().__init__()
+        self.trunk = trunk
+        # In halves, so that sizes stay whole numbers.
+        self.halves = {view: int(2 * VIEW_SCALES[view]) for view in views}
+        self.input_halves = 3 if feed_large else 2
+        fusions = [fusion(*level) for level in zip(trunk.channels, trunk.strides, strict=True)]
+        self.fusions = nn.ModuleList(fusions)
+        self.channels: list[int] = [module.out_channels for module in fusions]
+        self.strides = trunk.strides
+        self.size_divisibility = trunk.size_divisibility * self.input_halves // 2
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """The fused levels, finest first."""
+        features = {}
+        for view, halves in self.halves.items():
+            size = [side // self.input_halves * halves for side in images.shape[2:]]
+            features[view] = self.trunk(resize(images, size))
+        return [
+            run_block(self, fusion, {view: levels[index] for view, levels in features.items()})
+            for index, fusion in enumerate(self.fusions)
+        ]

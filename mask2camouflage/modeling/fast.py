@@ -1,0 +1,45 @@
+"""The plain and the fast form of a network. Both have the same weights and the same outputs."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from .folding import fold_batch_norms
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+class TwoForms(nn.Module):
+    """A module written as its equations (`plain`), with a faster form derived from its weights."""
+
+    plain = False
+    _stored: Any = None
+
+    def derive(self) -> Any:
+        raise NotImplementedError
+
+    def derived(self) -> Any:
+        """Derived anew at each call while the weights can change, so that gradients reach them."""
+        return self.derive() if self._stored is None else self._stored
+
+
+def plain_form(network: Network) -> Network:
+    for module in network.modules():
+        if isinstance(module, TwoForms):
+            module.plain = True
+    return network
+
+
+@torch.no_grad()
+def fast_form(network: Network) -> Network:
+    """Rewrite `network` in place for prediction on its device. It can no longer load or learn."""
+    fold_batch_norms(network.eval())
+    network.requires_grad_(False)
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            module.weight.data = module.weight.contiguous(memory_format=torch.channels_last)
+    for module in network.modules():
+        if isinstance(module, TwoForms):
+            module._stored = module.derive()
+    return network

@@ -1,0 +1,99 @@
+"""Small pieces that both networks use."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from ..ops.dense import Linear
+
+
+def resize(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Bilinear and without antialiasing, as everywhere in both networks."""
+    if not torch.compiler.is_exporting() and tuple(x.shape[-2:]) == tuple(size):
+        return x
+    return F.interpolate(x, tuple(size), mode="bilinear", align_corners=False)
+
+
+def conv(inputs: int, outputs: int, kernel: int, bias: bool = True) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """Uses its running statistics where a batch has one value a channel, and so no variance."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training and x.numel() == x.shape[1]:
+            return F.batch_norm(
+                x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+            )
+        return super().forward(x)
+
+
+def cbr(
+    inputs: int, outputs: int, kernel: int, dilation: int = 1, stride: int = 1
+) -> nn.Sequential:
+    """Both papers' CBR: convolution, BatchNorm, ReLU."""
+    padding = dilation * (kernel // 2)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False),
+        BatchNorm(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def mlp(width: int, hidden: int, activation: nn.Module, dropout: float = 0.0) -> nn.Sequential:
+    return nn.Sequential(
+        Linear(width, hidden), activation, nn.Dropout(dropout), Linear(hidden, width)
+    )
+
+
+def softmax_blend(logits: Tensor, maps: Sequence[Tensor]) -> Tensor:
+    """The sum of `maps`, weighted at each pixel by a softmax over the channels of `logits`."""
+    shares = logits.softmax(1).split(1, 1)
+    blend = maps[0] * shares[0]
+    for x, share in zip(maps[1:], shares[1:], strict=True):
+        blend = torch.addcmul(blend, x, share)
+    return blend
+
+
+def to_tokens(x: Tensor) -> Tensor:
+    """B x C x H x W to B x HW x C."""
+    return x.flatten(2).transpose(1, 2)
+
+
+def to_map(tokens: Tensor, size: Sequence[int]) -> Tensor:
+    """B x HW x C to B x C x H x W."""
+    return tokens.unflatten(1, tuple(size)).permute(0, 3, 1, 2)
+
+
+def run_block(owner: nn.Module, block: Callable[..., Any], *inputs: Any) -> Any:
+    """Call `block`. After `recompute_activations`, its activations are not kept for backward."""
+    if not (getattr(owner, "recompute", False) and owner.training and torch.is_grad_enabled()):
+        return block(*inputs)
+    passes = 0
+
+    def once_for_statistics(*inputs: Any) -> Any:
+        # The repeat must not count the batch again in BatchNorm's running statistics.
+        nonlocal passes
+        passes += 1
+        norms = [m for m in owner.modules() if isinstance(m, nn.BatchNorm2d) and passes > 1]
+        momenta = [norm.momentum for norm in norms]
+        try:
+            for norm in norms:
+                norm.momentum = 0.0
+            return block(*inputs)
+        finally:
+            for norm, momentum in zip(norms, momenta, strict=True):
+                norm.momentum = momentum
+
+    return checkpoint(once_for_statistics, *inputs, use_reentrant=False)
+
+
+def recompute_activations(network: nn.Module) -> None:
+    """Activation checkpointing: trade a second forward pass for memory."""
+    for module in network.modules():
+        vars(module)["recompute"] = True

@@ -1,0 +1,143 @@
+"""The released network's pixel decoder: a deformable encoder and one FPN step."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..ops.deformable import Shapes, check_backend, deformable_attention
+from ..ops.dense import Linear
+from .layers import conv, mlp, resize, run_block, to_map, to_tokens
+
+
+class PixelFeatures(NamedTuple):
+    levels: list[Tensor]  # What the queries read, in the order of reading.
+    positions: list[Tensor]  # Each level's position encoding.
+    embeddings: Tensor  # Their product with a query gives its mask.
+    foreground: Tensor | None = None  # B x 1 x H x W logits that bound every mask.
+
+
+class DeformableAttention(nn.Module):
+    def __init__(self, width: int, heads: int, levels: int, points: int, backend: str) -> None:
+        super().__init__()
+        check_backend(backend)
+        self.backend = backend
+        self.layout = (heads, levels, points)
+        self.offsets = Linear(width, heads * levels * points * 2)
+        self.weights = Linear(width, heads * levels * points)
+        self.value = Linear(width, width)
+        self.output = Linear(width, width)
+        for layer in (self.value, self.output):
+            nn.init.xavier_uniform_(layer.weight)
+            nn.init.zeros_(layer.bias)
+        for tensor in (self.offsets.weight, self.weights.weight, self.weights.bias):
+            nn.init.zeros_(tensor)
+        # Each head starts looking in its own direction, one pixel further with each point.
+        angles = torch.arange(heads) * (2 * math.pi / heads)
+        directions = torch.stack([angles.cos(), angles.sin()], -1)
+        directions /= directions.abs().amax(-1, keepdim=True)
+        reach = torch.arange(1, points + 1)[:, None]
+        self.offsets.bias.data = (
+            (directions[:, None, None] * reach).repeat(1, levels, 1, 1).flatten()
+        )
+
+    def forward(self, tokens: Tensor, positions: Tensor, centres: Tensor, shapes: Shapes) -> Tensor:
+        heads, levels, points = self.layout
+        queries = tokens + positions
+        sizes = torch.tensor([[[width, height]] for height, width in shapes], device=tokens.device)
+        # Flat, so that the arithmetic runs over long rows rather than pairs.
+        pixel = (1 / sizes).repeat(heads, points, 1).flatten()
+        locations = torch.addcmul(centres, self.offsets(queries).to(centres.dtype), pixel)
+        weights = self.weights(queries).unflatten(-1, (heads, -1)).softmax(-1)
+        sampled = deformable_attention(
+            self.value(tokens).unflatten(-1, (heads, -1)),
+            shapes,
+            locations.unflatten(-1, (*self.layout, 2)),
+            weights.unflatten(-1, (levels, points)),
+            self.backend,
+        )
+        return self.output(sampled)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, width: int, attention: DeformableAttention, dropout: float) -> None:
+        super().__init__()
+        self.attention = attention
+        self.attention_norm = nn.LayerNorm(width)
+        self.mlp = mlp(width, 4 * width, nn.ReLU(inplace=True), dropout)
+        self.mlp_norm = nn.LayerNorm(width)
+        self.dropout = nn.Dropout(dropout)
+        for layer in (self.mlp[0], self.mlp[3]):
+            nn.init.xavier_uniform_(layer.get_parameter("weight"))
+
+    def forward(self, tokens: Tensor, positions: Tensor, centres: Tensor, shapes: Shapes) -> Tensor:
+        attended = self.attention(tokens, positions, centres, shapes)
+        tokens = self.attention_norm(tokens + self.dropout(attended))
+        return self.mlp_norm(tokens + self.dropout(self.mlp(tokens)))
+
+
+def pixel_centres(x: Tensor) -> Tensor:
+    """HW x 2: (x, y) of each pixel of the map, which spans [0, 1]."""
+    rows, columns = ((torch.arange(side, device=x.device) + 0.5) / side for side in x.shape[2:])
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1)
+
+
+class DeformablePixelDecoder(nn.Module):
+    """`channels` lists the backbone's levels, finest first; all but that one pass the encoder."""
+
+    def __init__(
+        self,
+        channels: Sequence[int],
+        width: int,
+        heads: int,
+        layers: int,
+        dropout: float,
+        backend: str,
+    ) -> None:
+        super().__init__()
+
+        def normed(inputs: int, kernel: int, bias: bool) -> nn.Sequential:
+            layer = conv(inputs, width, kernel, bias)
+            nn.init.xavier_uniform_(layer.weight)
+            return nn.Sequential(layer, nn.GroupNorm(min(32, width // 4), width))
+
+        self.level_count = len(channels)
+        encoded, points = len(channels) - 1, 4
+        self.samples = heads * encoded * points
+        self.project = nn.ModuleList(normed(inputs, 1, True) for inputs in reversed(channels))
+        self.position = nn.ModuleList(
+            nn.Conv2d(width, width, 3, padding=1, groups=width) for _ in channels
+        )
+        self.level_embedding = nn.Parameter(torch.randn(encoded, width))
+        self.layers = nn.ModuleList(
+            EncoderLayer(
+                width, DeformableAttention(width, heads, encoded, points, backend), dropout
+            )
+            for _ in range(layers)
+        )
+        self.lateral = normed(channels[0], 1, False)
+        self.smooth = normed(width, 3, False).append(nn.ReLU(inplace=True))
+        self.embed = conv(width, width, 1)
+
+    def forward(self, features: Sequence[Tensor], images: Tensor) -> PixelFeatures:
+        maps = [project(x) for project, x in zip(self.project, reversed(features), strict=True)]
+        positions = [encode(x) for encode, x in zip(self.position, maps, strict=True)]
+        coarse = maps[:-1]
+        shapes = [(x.shape[2], x.shape[3]) for x in coarse]
+        tokens = torch.cat([to_tokens(x) for x in coarse], 1)
+        token_positions = torch.cat(
+            [
+                to_tokens(positions[level]) + self.level_embedding[level]
+                for level in range(len(coarse))
+            ],
+            1,
+        )
+        centres = torch.cat([pixel_centres(x) for x in coarse]).repeat(1, self.samples)
+        for layer in self.layers:
+            tokens = run_block(self, layer, tokens, token_positions, centres, shapes)
+        parts = tokens.split([height * width for height, width in shapes], 1)
+        levels = [to_map(part, shape) for part, shape in zip(parts, shapes, strict=True)]
+        finest = self.smooth(self.lateral(features[0]) + resize(levels[-1], features[0].shape[2:]))
+        return PixelFeatures([*levels, finest], positions, self.embed(finest))

@@ -1,0 +1,140 @@
+"""From one photo's logits to masks, scores, boxes and a foreground map at the photo's size."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .layers import resize
+from .network import Outputs
+
+WORKING_PIXELS = 2**19  # Larger photos are scored at the network's size, and enlarged in bands.
+DUPLICATE_OVERLAP = 0.7  # The share of the smaller of two masks that lies in the other.
+STABILITY_MARGIN = 2.0
+
+
+class Detections(NamedTuple):
+    masks: Tensor  # N x H x W bool, best first
+    scores: Tensor
+    boxes: Tensor  # N x 4: left, top, right, bottom
+    classes: Tensor
+    foreground: Tensor  # H x W in [0, 1]
+
+
+@dataclass(frozen=True)
+class Postprocessor:
+    detections: int
+    stability_scores: bool
+    always_drop_duplicates: bool
+
+    def __call__(
+        self,
+        outputs: Outputs,
+        padded: Sequence[int],
+        valid: Sequence[int],
+        size: Sequence[int],
+        threshold: float,
+    ) -> Detections:
+        """`outputs` has no batch axis. The photo filled `valid` of an input of size `padded`."""
+
+        def working(logits: Tensor) -> Tensor:
+            logits = resize(logits[None].float(), padded)[..., : valid[0], : valid[1]]
+            return (resize(logits, size) if size[0] * size[1] <= WORKING_PIXELS else logits)[0]
+
+        if "class_logits" in outputs:
+            coarse, likelihoods = (
+                outputs["mask_logits"],
+                outputs["class_logits"].float().softmax(-1)[:, :-1],
+            )
+        else:  # STANet: its map is its one instance.
+            coarse = outputs["foreground_logits"]
+            likelihoods = coarse.new_ones(1, 1, dtype=torch.float32)
+        if "foreground_logits" in outputs:
+            foreground = working(outputs["foreground_logits"])[0].sigmoid()
+        else:
+            foreground = (likelihoods.sum(1)[:, None, None] * working(coarse).sigmoid()).amax(0)
+
+        # Quality is at most 1, so the rest could not reach the threshold.
+        hopeful = (likelihoods.amax(1) >= threshold) & (coarse.flatten(1).amax(1) > 0)
+        logits = working(coarse[hopeful]) if hopeful.any() else foreground.new_zeros(0, 1, 1)
+        scores, queries, classes = self._rank(logits, likelihoods[hopeful], threshold)
+
+        masks = torch.empty(len(queries), *size, dtype=torch.bool, device=logits.device)
+        for mask, query in zip(masks, queries.tolist(), strict=True):
+            for rows, band in _bands(logits[query], size):
+                torch.gt(band, 0, out=mask[rows])
+        full = foreground.new_empty(*size)
+        for rows, band in _bands(foreground, size):
+            full[rows] = band
+        boxes = enclosing_boxes(masks)
+        found = boxes[:, 2] > 0
+        if not found.all():
+            masks, scores, boxes, classes = (
+                masks[found],
+                scores[found],
+                boxes[found],
+                classes[found],
+            )
+        return Detections(masks, scores, boxes, classes, full)
+
+    def _rank(self, logits: Tensor, likelihoods: Tensor, threshold: float) -> tuple[Tensor, ...]:
+        logits = logits.flatten(1)
+        inside = (logits > 0).float()
+        if self.stability_scores:  # How little the mask moves with its threshold predicts its IoU.
+            sure, possible = logits > STABILITY_MARGIN, logits > -STABILITY_MARGIN
+            quality = sure.sum(1) / possible.sum(1).clamp(min=1)
+        else:
+            quality = (logits.sigmoid() * inside).sum(1) / (inside.sum(1) + 1e-6)
+        scores, order = (
+            (likelihoods * quality[:, None]).flatten().sort(descending=True, stable=True)
+        )
+        queries, classes = order // likelihoods.shape[1], order % likelihoods.shape[1]
+        # A score rounded up to 1 is still no certainty.
+        kept = list(range(int((scores >= threshold).sum()) if threshold < 1 else 0))
+        if self.always_drop_duplicates or threshold > 0:
+            kept = _distinct(inside, queries[kept].tolist())
+        kept = kept[: self.detections]
+        return scores[kept], queries[kept], classes[kept]
+
+
+def _distinct(masks: Tensor, ranked: list[int]) -> list[int]:
+    """The places in `ranked` whose mask does not repeat a better one."""
+    overlap = masks @ masks.T
+    smaller = torch.minimum(overlap.diagonal()[:, None], overlap.diagonal())
+    same = (overlap > DUPLICATE_OVERLAP * smaller).tolist()
+    kept: list[int] = []
+    for place, query in enumerate(ranked):
+        if not any(same[query][ranked[better]] for better in kept):
+            kept.append(place)
+    return kept
+
+
+def _bands(x: Tensor, size: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
+    """A bilinear resize of one map, a band of rows at a time, so no full float copy is made."""
+    if tuple(x.shape) == tuple(size):
+        yield slice(None), x
+        return
+    wide = resize(x[None, None], (len(x), size[1]))[0, 0]
+    source = ((torch.arange(size[0], device=x.device) + 0.5) * (len(x) / size[0]) - 0.5).clamp(
+        min=0
+    )
+    above = source.long()
+    below, fraction = (above + 1).clamp(max=len(x) - 1), (source - above)[:, None]
+    step = max(1, WORKING_PIXELS // size[1])
+    for start in range(0, size[0], step):
+        rows = slice(start, start + step)
+        band = wide.index_select(0, above[rows])
+        yield rows, band.lerp_(wide.index_select(0, below[rows]), fraction[rows])
+
+
+def enclosing_boxes(masks: Tensor) -> Tensor:
+    """N x 4 pixel edges; zeros for an empty mask."""
+    boxes = masks.new_zeros(len(masks), 4, dtype=torch.float32)
+    for box, mask in zip(boxes, masks.view(torch.uint8), strict=True):
+        (rows,) = mask.amax(1).nonzero(as_tuple=True)
+        if len(rows):
+            (columns,) = mask[rows[0] : rows[-1] + 1].amax(0).nonzero(as_tuple=True)
+            box[:] = torch.stack([columns[0], rows[0], columns[-1] + 1, rows[-1] + 1])
+    return boxes

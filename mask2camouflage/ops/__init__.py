@@ -1,0 +1,1 @@
+"""Tuned kernels, each equal to a plain torch expression up to rounding."""

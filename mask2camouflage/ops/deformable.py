@@ -1,0 +1,132 @@
+"""Multi-scale deformable sampling (Deformable DETR, Zhu et al. 2021).
+
+B photos, T pixels of all levels, Q queries, M heads, D channels a head, L levels, P points.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..errors import InputError, require
+
+Shapes = Sequence[tuple[int, int]]
+
+_MODULES = {"portable": None, "triton": "triton", "compiled": "MultiScaleDeformableAttention"}
+
+
+def check_backend(backend: str) -> None:
+    """A chosen op that is missing is an error, never a slow path."""
+    if backend not in _MODULES:
+        raise InputError(f"unknown deformable op {backend!r}; choose from {', '.join(_MODULES)}")
+    if module := _MODULES[backend]:
+        require(module, f"the {backend!r} deformable op")
+
+
+def deformable_attention(
+    value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor, backend: str = "portable"
+) -> Tensor:
+    """Weighted sums of bilinear samples, zero outside the maps: B x Q x MD.
+
+    value: B x T x M x D. shapes: each level's height and width.
+    locations: B x Q x M x L x P x 2, as (x, y) with a map spanning [0, 1].
+    weights: B x Q x M x L x P.
+    """
+    if backend == "triton":
+        from .deformable_triton import fused_sampling
+
+        return fused_sampling(value, level_table(shapes, value.device), locations, weights)
+    sample = {"portable": _embedding_bag, "compiled": _compiled}[backend]
+    if torch.compiler.is_exporting():
+        sample = _grid_sample
+    with torch.autocast(value.device.type, enabled=False):
+        dtype = torch.promote_types(value.dtype, torch.float32)
+        sampled = sample(value.to(dtype), shapes, locations.to(dtype), weights.to(dtype))
+    return sampled.to(value.dtype)
+
+
+def level_table(shapes: Shapes, device: torch.device) -> Tensor:
+    """L x 3: each level's height, width and first pixel."""
+    starts = accumulate((height * width for height, width in shapes), initial=0)
+    rows = [(*shape, start) for shape, start in zip(shapes, starts, strict=False)]
+    return torch.tensor(rows, device=device)
+
+
+def _embedding_bag(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
+    """All corners of a head's samples are one bag of rows from a table with a border of zeros."""
+    batch, _, heads, depth = value.shape
+    queries, points = weights.shape[1], weights.shape[-1]
+    maps = value.transpose(1, 2).split([height * width for height, width in shapes], 2)
+    # Points are clamped to [-1, size], so their corners reach from -1 to size + 1.
+    bordered = [
+        F.pad(level.unflatten(2, shape), (0, 0, 1, 2, 1, 2)).flatten(2, 3)
+        for level, shape in zip(maps, shapes, strict=True)
+    ]
+    table = torch.cat(bordered, 2)
+    levels = level_table([(height + 3, width + 3) for height, width in shapes], value.device)
+    rows, pitch, start = levels.repeat_interleave(points, 0).int().unbind(1)
+
+    def cell_and_fraction(coordinate: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
+        pixels = coordinate.flatten(3) * size + 0.5
+        pixels = pixels.clamp(torch.zeros_like(size), size + 1)
+        cell = pixels.detach().floor().nan_to_num_()  # A NaN must reach the loss, not the index.
+        return cell.int(), pixels - cell
+
+    column, right = cell_and_fraction(locations[..., 0], (pitch - 3).to(value.dtype))
+    row, below = cell_and_fraction(locations[..., 1], (rows - 3).to(value.dtype))
+    tables = torch.arange(batch * heads, device=value.device, dtype=torch.int32) * table.shape[2]
+    corner = row * pitch + column + (start + tables.view(batch, 1, heads, 1))
+    lower = weights.flatten(3) * below
+    upper = weights.flatten(3) - lower
+    upper_right, lower_right = upper * right, lower * right
+    shares = torch.cat([upper - upper_right, upper_right, lower - lower_right, lower_right], -1)
+    corners = torch.cat([corner, corner + 1, corner + pitch, corner + (pitch + 1)], -1)
+    sums = F.embedding_bag(
+        corners.flatten(0, 2),
+        table.view(-1, depth),
+        mode="sum",
+        per_sample_weights=shares.flatten(0, 2),
+    )
+    return sums.view(batch, queries, heads * depth)
+
+
+def _grid_sample(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
+    """For export: ONNX has GridSample, but turns an embedding bag into a loop."""
+    maps = value.permute(0, 2, 3, 1).flatten(0, 1).split([h * w for h, w in shapes], 2)
+    grids = (2 * locations - 1).transpose(1, 2).flatten(0, 1).unbind(2)
+    samples = [
+        F.grid_sample(level.unflatten(2, shape), grid, align_corners=False)
+        for level, shape, grid in zip(maps, shapes, grids, strict=True)
+    ]
+    shares = weights.transpose(1, 2).flatten(0, 1).flatten(2)[:, None]
+    sums = (torch.cat(samples, -1) * shares).sum(-1)
+    return sums.unflatten(0, (-1, value.shape[2])).flatten(1, 2).transpose(1, 2)
+
+
+def _compiled(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
+    levels = level_table(shapes, value.device)
+    tensors = (value, levels[:, :2], levels[:, 2], locations, weights)
+    return _CompiledOp.apply(*(tensor.contiguous() for tensor in tensors))
+
+
+class _CompiledOp(torch.autograd.Function):
+    """Mask2Former's CUDA extension. The batch is its `im2col_step`, which so always divides it."""
+
+    @staticmethod
+    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+        import MultiScaleDeformableAttention as extension
+
+        ctx.save_for_backward(*tensors)
+        return extension.ms_deform_attn_forward(*tensors, len(tensors[0]))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        import MultiScaleDeformableAttention as extension
+
+        value, locations, weights = extension.ms_deform_attn_backward(
+            *ctx.saved_tensors, grads[0].contiguous(), len(grads[0])
+        )
+        return value, None, None, locations, weights

@@ -1,0 +1,49 @@
+"""Linear layers and attention on the quickest library that the device has."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def eager_cpu(x: Tensor) -> bool:
+    """Whether CPU-tuned forms apply. Compilers and exporters get the plain operator."""
+    return x.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def _onednn_float32(x: Tensor) -> bool:
+    return (
+        eager_cpu(x)
+        and x.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and torch.backends.mkldnn.is_available()
+    )
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`. As a 1x1 convolution it runs on oneDNN, twice as fast as MKL on AMD CPUs."""
+    if not _onednn_float32(x) or x.numel() < 128 * x.shape[-1]:
+        return F.linear(x, weight, bias)
+    column = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    out = torch.mkldnn_convolution(
+        column, weight[:, :, None, None], bias, (0, 0), (1, 1), (1, 1), 1
+    )
+    return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+def self_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Scaled dot-product attention over many tokens; all are B x heads x T x C.
+
+    On the CPU, one head at a time stays in cache and uses oneDNN, which the fused kernel does not.
+    """
+    if not eager_cpu(q) or q.shape[2] < 128:
+        return F.scaled_dot_product_attention(q, k, v)
+    heads = zip(
+        (q * q.shape[-1] ** -0.5).flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), strict=True
+    )
+    outputs = [linear(linear(q, k).softmax(-1), v.T) for q, k, v in heads]
+    return torch.stack(outputs).view(q.shape)

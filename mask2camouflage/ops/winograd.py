@@ -1,0 +1,92 @@
+"""A 5x5 convolution by Winograd's F(4, 5): 4 products an output pixel in place of 25."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+TILE, KERNEL, PATCH = 4, 5, 8
+TILES_A_BLOCK = 160  # Keeps a block's transforms in cache.
+
+
+def _transforms() -> tuple[Tensor, Tensor, Tensor]:
+    """Toom-Cook matrices for the input, kernel and output, as Kronecker squares for 2D."""
+    points = np.array([0, 1, -1, 2, -2, 0.5, -0.5])
+
+    def powers(count: int) -> np.ndarray:  # The last row is the point at infinity.
+        return np.vstack([points[:, None] ** np.arange(count), np.eye(count)[-1]])
+
+    def square(matrix: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.kron(matrix, matrix)).float()
+
+    return square(np.linalg.inv(powers(PATCH)).T), square(powers(KERNEL)), square(powers(TILE).T)
+
+
+_INPUT, _KERNEL, _OUTPUT = _transforms()
+
+
+def transform_kernel(weight: Tensor) -> Tensor:
+    """Outputs x inputs x 5 x 5 to 64 x inputs x outputs."""
+    taps = weight.permute(2, 3, 1, 0).reshape(KERNEL**2, -1)
+    return (_KERNEL.to(weight) @ taps).view(PATCH**2, weight.shape[1], weight.shape[0])
+
+
+def winograd_conv(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    """`F.conv2d(x, weight, bias, padding=2)`, given `transform_kernel(weight)`. Float32 only."""
+    return _Winograd.apply(x, kernel, bias)
+
+
+def _tiled(x: Tensor, border: int) -> Tensor:
+    """B x H x W x C, padded to whole tiles plus `border`."""
+    right, below = -x.shape[3] % TILE + border, -x.shape[2] % TILE + border
+    return F.pad(x.permute(0, 2, 3, 1), (0, 0, border, right, border, below))
+
+
+def _patches(padded: Tensor, size: int) -> Iterator[Tensor]:
+    """Views of size x size x rows x columns x C, a block of tile rows at a time."""
+    for photo in padded:
+        tiles = photo.unfold(0, size, TILE).unfold(1, size, TILE).permute(3, 4, 0, 1, 2)
+        yield from tiles.split(max(1, TILES_A_BLOCK // tiles.shape[3]), 2)
+
+
+def _mix(matrix: Tensor, patches: Tensor) -> Tensor:
+    mixed = matrix.to(patches) @ patches.reshape(matrix.shape[1], -1)
+    return mixed.view(len(matrix), -1, patches.shape[-1])
+
+
+class _Winograd(torch.autograd.Function):
+    """Keeps only its input for backward; autograd would keep a transform four times the size."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, kernel)
+        padded = _tiled(x, 2)
+        out = x.new_empty(len(x), padded.shape[1] - 4, padded.shape[2] - 4, len(bias))
+        for patches, tiles in zip(_patches(padded, PATCH), _patches(out, TILE), strict=True):
+            result = _mix(_OUTPUT, torch.bmm(_mix(_INPUT, patches), kernel))
+            torch.add(result.view(tiles.shape), bias, out=tiles)
+        return out[:, : x.shape[2], : x.shape[3]].permute(0, 3, 1, 2)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x, kernel = ctx.saved_tensors
+        padded = _tiled(x, 2)
+        grad_padded, grad_kernel = torch.zeros_like(padded), torch.zeros_like(kernel)
+        blocks = (
+            _patches(padded, PATCH),
+            _patches(grad_padded, PATCH),
+            _patches(_tiled(grads[0], 0), TILE),
+        )
+        for patches, grad_patches, grad_tiles in zip(*blocks, strict=True):
+            grad_products = _mix(_OUTPUT.T, grad_tiles)
+            grad_kernel.baddbmm_(_mix(_INPUT, patches).mT, grad_products)
+            spread = _mix(_INPUT.T, torch.bmm(grad_products, kernel.mT)).view(grad_patches.shape)
+            # Patches overlap their neighbours, but no quarter overlaps the same quarter of another.
+            for rows in (slice(TILE), slice(TILE, None)):
+                for columns in (slice(TILE), slice(TILE, None)):
+                    grad_patches[rows, columns].add_(spread[rows, columns])
+        grad_x = grad_padded[:, 2 : 2 + x.shape[2], 2 : 2 + x.shape[3]].permute(0, 3, 1, 2)
+        return grad_x, grad_kernel, grads[0].sum((0, 2, 3))

@@ -1,0 +1,37 @@
+# The released architecture, small enough to train in a test.
+_BASE_: mask2camouflage://R50.yaml
+MODEL:
+  TRUNK:
+    NAME: test_resnet
+    PRETRAINED: false
+    FROZEN_NORMS: false
+  VIEWS:
+    WIDTH: 8
+  MASK2CAMOUFLAGE:
+    WIDTH: 32
+    HEADS: 2
+    ENCODER_LAYERS: 1
+    ENCODER_DROPOUT: 0.0
+    DECODER_LAYERS: 2
+    DECODER_MLP_WIDTH: 64
+    MASK_WEIGHT: 5.0
+    DICE_WEIGHT: 5.0
+    CLASS_WEIGHT: 2.0
+    POINTS: 512
+DATALOADER:
+  NUM_WORKERS: 0
+INPUT:
+  TRAIN_SIZE: 96
+  SCALE_RANGE: [1.0, 1.0]
+  MIN_SIZE_TEST: 96
+  MAX_SIZE_TEST: 96
+SOLVER:
+  AMP:
+    ENABLED: false
+  BASE_LR: 0.003
+  TRUNK_LR_FACTOR: 1.0
+  MAX_GRADIENT_NORM: 1.0
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  MAX_ITER: 2
+  PICTURE_PERIOD: 100
+SEED: 1
