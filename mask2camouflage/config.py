@@ -41,6 +41,8 @@ _KEYS: dict[str, Any] = {
             "WIDTH": 256,
             # Feed photos at 1.5 x INPUT.SQUARE_SIZE, so that the large view has real detail.
             "FEED_LARGE": False,
+            # The share of the trunk's channels to drop in training, before the fusion.
+            "DROPOUT": 0.0,
         },
         "MASK2CAMOUFLAGE": {
             # "deformable" as released, or "light" for frozen trunks.
@@ -102,14 +104,15 @@ _KEYS: dict[str, Any] = {
         "MAX_GRADIENT_NORM": 0.0,
         # Accumulate gradients over passes of this many photos a process; 0 for one pass.
         "PHOTOS_PER_PASS": 0,
-        "ACTIVATION_CHECKPOINTING": False,
+        # Recompute activations in the backward pass: "none", the "backbone"'s, or "all".
+        "ACTIVATION_CHECKPOINTING": "none",
         "CHECKPOINTS_KEPT": 3,
         # Steps between pictures of predictions in TensorBoard; 0 for none.
         "PICTURE_PERIOD": 500,
     },
     "TEST": {
-        # Weigh scores by a mask's stability, rather than by its mean probability as released.
-        "STABILITY_SCORES": False,
+        # With the light decoder, weigh scores by a mask's expected IoU, not its mean probability.
+        "EXPECTED_IOU_SCORES": False,
         # Drop repeats of an object even at threshold 0, which is what the evaluator sees.
         "DROP_DUPLICATES": False,
     },
@@ -218,12 +221,13 @@ def detectron2_config(path: PathLike, options: Sequence[Any] = ()) -> CfgNode:
     return _apply(cfg, read_config(path), options, path)
 
 
-def _restricted(content: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: _restricted(value, keys[key]) if isinstance(keys[key], Mapping) else value
-        for key, value in content.items()
-        if key in keys
-    }
+def _restricted(content: Any, keys: Any, depth: int = 0) -> Any:
+    """Drops the keys that only Detectron2 knows. A stray key in our sections stays an error."""
+    if depth == 2 or not (isinstance(content, Mapping) and isinstance(keys, Mapping)):
+        return dict(content) if isinstance(content, Mapping) else content
+    # A saved config names the device that trained it, which says nothing about this machine.
+    known = (key for key in content if key in keys and key != "DEVICE")
+    return {key: _restricted(content[key], keys[key], depth + 1) for key in known}
 
 
 _PREDICTION_KEYS = _merged(_DETECTRON2_KEYS, {name: _KEYS[name] for name in _DETECTRON2_KEYS})
@@ -233,12 +237,7 @@ def prediction_config(
     content: Mapping[str, Any], options: Sequence[Any] = (), source: object = "the config"
 ) -> CfgNode:
     """The part of a config that prediction reads. It needs no Detectron2."""
-    for section, keys in _KEYS["MODEL"].items():
-        if isinstance(keys, dict):
-            for key in set(content.get("MODEL", {}).get(section, {})) - set(keys):
-                raise InputError(f"{source}: MODEL.{section}.{key} is not a config key")
     known = _restricted(content, _PREDICTION_KEYS)
-    known.get("MODEL", {}).pop("DEVICE", None)  # A saved config names the device that trained it.
     return _apply(CfgNode(_PREDICTION_KEYS).clone(), known, options, source)
 
 

@@ -21,7 +21,7 @@ def names() -> list[str]:
 
 
 def get_config_file(name: str) -> str:
-    """The path of a config such as "stanet/R50.yaml". ".yaml" and "mask2camouflage/" are optional."""
+    """A config's path, from a name like "stanet/R50". ".yaml" and "mask2camouflage/" may go."""
     for folder in (CONFIGS, CONFIGS / "mask2camouflage"):
         if (path := folder / f"{name.removesuffix('.yaml')}.yaml").is_file():
             return str(path)

@@ -9,6 +9,7 @@ MODEL:
   VIEWS:
     LARGE: false # It would cost four times the 1.0x view.
     FUSION: fam_paper
+    DROPOUT: 0.1
     WIDTH: 128
   MASK2CAMOUFLAGE:
     PIXEL_DECODER: light
@@ -40,10 +41,11 @@ SOLVER:
   MAX_GRADIENT_NORM: 5.0
   LR_SCHEDULER_NAME: WarmupCosineLR
   WARMUP_ITERS: 50
-  MAX_ITER: 3000
+  ACTIVATION_CHECKPOINTING: none
+  MAX_ITER: 4500 # x 4 / 1,286 photos = 14 epochs
   CHECKPOINT_PERIOD: 200
 TEST:
   EVAL_PERIOD: 0
-  STABILITY_SCORES: true
+  EXPECTED_IOU_SCORES: true
   DROP_DUPLICATES: true
 SEED: 0

@@ -1,9 +1,9 @@
-"""`mask2camouflage data check`: counts, problems by file, and leaks from training into test sets."""
+"""`mask2camouflage data check`: counts, problems by file, and training photos in test sets."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -72,14 +72,11 @@ def check(paths: Sequence[str]) -> int:
         except InputError as error:
             datasets[name] = Dataset(problems=[Problem.from_error(error)])
     prints = {name: _fingerprints(name, dataset) for name, dataset in datasets.items()}
-    shared = len(
-        os.path.commonprefix([name.rpartition("/")[0] + "/" for name in datasets]).rpartition("/")[
-            0
-        ]
-    )
-    training_sets = [name for name in datasets if "train" in name[shared:].lower()] or list(
-        datasets
-    )[:1]
+    # Only the part of a name that tells the sets apart counts.
+    shared = set.intersection(*(set(Path(name).parts) for name in datasets))
+    training_sets = [
+        name for name in datasets if "train" in "/".join(set(Path(name).parts) - shared).lower()
+    ] or list(datasets)[:1]
     training = {file: detail for name in training_sets for file, detail in prints[name].items()}
 
     for name, dataset in datasets.items():
@@ -92,7 +89,8 @@ def check(paths: Sequence[str]) -> int:
         classes = ", ".join(f"{item['name']} {counts[item['id']]}" for item in dataset.categories)
         empty = len(dataset.images) - len(dataset.by_image())
         print(
-            f"{name}: {len(dataset.images)} photos, {len(dataset.annotations)} objects ({classes}), {empty} photos with none"
+            f"{name}: {len(dataset.images)} photos, {len(dataset.annotations)} objects "
+            f"({classes}), {empty} photos with none"
         )
         for problem in dataset.problems:
             print(f"  {'error' if problem.fatal else 'warning'}: {problem.file}: {problem.cause}")

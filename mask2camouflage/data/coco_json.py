@@ -126,7 +126,7 @@ def _add_image(
         alignment = align(tuple(mask["size"]), header, f"{file}, in its annotations")
         problems.update(alignment_problems(alignment, file))
         if alignment.resized or alignment.orientation != 1:
-            mask = rle.encode(alignment(rle.decode(mask)))
+            mask = rle.encode(alignment.apply(rle.decode(mask)))
         if rle.geometry(mask)["area"]:
             crowd = int(annotation.get("iscrowd") or 0)
             dataset.add_annotation(

@@ -118,10 +118,9 @@ def _matches(root: Path, name: str) -> Iterator[Source]:
             files = (place / file for file in JSON_NAMES.get(name, ()) for place in places)
             source = replace(source, json=next(filter(Path.is_file, files), None))
             # A folder that mixes two sets may hold only the other one.
-            if (
-                source.labelled
-                and any(source.photos[0].glob(layout.names))
-                and (photos or source.json or source.masks)
+            if source.labelled and any(
+                path.suffix.lower() in PHOTO_SUFFIXES
+                for path in source.photos[0].glob(layout.names)
             ):
                 yield source
 
@@ -153,7 +152,8 @@ def locate(name: str) -> Source:
         return source
     raise InputError(
         f"{name}: no data set here. Expected a COCO JSON file, or a folder of photos "
-        f"({', '.join(PHOTO_FOLDERS)}) beside one of masks ({', '.join(MASK_FOLDERS + INSTANCE_FOLDERS)})"
+        f"({', '.join(PHOTO_FOLDERS)}) beside one of masks "
+        f"({', '.join(MASK_FOLDERS + INSTANCE_FOLDERS)})"
     )
 
 
@@ -179,26 +179,18 @@ def discover(name: str) -> dict[str, Source]:
     if name in STANDARD_NAMES or not root.is_dir():
         return {name: locate(name)}
     found = {known: source for known in STANDARD_NAMES if (source := find_standard(root, known))}
-    taken = {path for source in found.values() for path in (source.json, source.photos[0])} - {None}
     for folder in (root, *sorted(root.glob("[!._]*/")), *sorted(root.glob("[!._]*/[!._]*/"))):
         files = json_files(folder)
-        sources = (
-            map(_json_source, files) if len(files) > 1 else filter(None, [folder_source(folder)])
-        )
-        for source in sources:
-            if not {source.json, source.photos[0] if not source.json else None} & taken:
-                taken.add(source.json or source.photos[0])
-                found[
-                    str(
-                        Path(
-                            name,
-                            (source.json if len(files) > 1 and source.json else folder).relative_to(
-                                root
-                            ),
-                        )
-                    )
-                ] = source
+        places = files if len(files) > 1 else [folder]
+        for place in places:
+            source = folder_source(place) if place.is_dir() else _json_source(place)
+            if source and not any(_same_set(source, other) for other in found.values()):
+                found[str(Path(name, place.relative_to(root)))] = source
     return found or {name: locate(name)}
+
+
+def _same_set(source: Source, other: Source) -> bool:
+    return source.json == other.json if source.json else source.photos[0] in other.photos
 
 
 def _json_source(file: Path) -> Source:

@@ -57,7 +57,8 @@ def _read_sample(photo: Path, mask_file: Path | None, instance_file: Path | None
                 sample.problems.append(
                     Problem(str(path), "a value on a few scattered pixels, ignored")
                 )
-            sample.instances = [rle.encode(mask) for mask in map(alignment, masks) if mask.any()]
+            aligned = (alignment.apply(mask) for mask in masks)
+            sample.instances = [rle.encode(mask) for mask in aligned if mask.any()]
             if path == mask_file and instance_file:
                 image["foreground"] = rle.union(sample.instances, *header[:2])
         sample.image = image

@@ -90,7 +90,7 @@ class Alignment(NamedTuple):
     resized: bool
     ambiguous: bool  # The photo is turned, and sizes cannot tell whether its truth is.
 
-    def __call__(self, mask: np.ndarray) -> np.ndarray:
+    def apply(self, mask: np.ndarray) -> np.ndarray:
         if self.orientation == 1 and not self.resized:
             return mask
         image = Image.fromarray(mask.astype(np.uint8) * 255)

@@ -75,7 +75,7 @@ def random_scene(scene: Scene, size: int, variant: int, rng: np.random.Generator
     elif draw < TWIN_SHARE + EMPTY_SHARE and (background := object_free_strip(scene)):
         scene = _widen(background, rng)
     else:
-        scene = _zoom(scene, rng, tilt=15 * rng.integers(2))
+        scene = _zoom(scene, rng, tilt=15 * int(rng.integers(2)))
     scene = scene.resized(size, size)
     gamma, gains = np.exp(rng.uniform(-0.25, 0.25)), rng.uniform(0.93, 1.07, 3)
     tones = (np.linspace(0, 1, 256)[:, None] ** gamma * gains * 255).clip(0, 255)
@@ -124,5 +124,5 @@ def _zoom(scene: Scene, rng: np.random.Generator, tilt: float) -> Scene:
     new_width, new_height = (margins[:2] + margins[2:] + [width, height]).astype(int)
     centre = (left + width / 2, top + height / 2)
     matrix = cv2.getRotationMatrix2D(centre, rng.uniform(-tilt, tilt), 1.0)
-    matrix[:, 2] += (margins[:2] - [left, top]).round()
+    matrix[:, 2] = matrix[:, 2] + (margins[:2] - [left, top]).round()
     return scene.warped(matrix, int(new_width), int(new_height))

@@ -79,7 +79,7 @@ def load_starting_weights(model: Any, weights: Weights, classes: list[Any]) -> N
 
 
 class Checkpoints:
-    """One output folder. Its .pth files are Detectron2 checkpoints that also describe themselves."""
+    """One output folder. Its .pth files are Detectron2 checkpoints that describe themselves."""
 
     def __init__(self, cfg: CfgNode) -> None:
         self.cfg = cfg

@@ -1,5 +1,6 @@
 """Workarounds for Detectron2 0.6 and its dependencies, each with its reason."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,10 @@ vars(np).setdefault("int", int)
 
 # Without its telemetry package, iopath 0.1.9 prints a traceback on first use.
 EventLogger.log_event = lambda *_, **__: None
+
+# Detectron2's `comm` uses a deprecated storage class. DDP takes the strides of an axis of length
+# one for a mismatch. Neither is anything that a user can act on.
+warnings.filterwarnings("ignore", "TypedStorage is deprecated|Grad strides do not match")
 
 
 class _SafetensorsHandler(PathHandler):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from detectron2.engine import HookBase
+from detectron2.engine import EvalHook, HookBase
 from detectron2.evaluation import inference_context
 from detectron2.utils import comm
 
@@ -24,7 +24,7 @@ class Interrupted(SystemExit):
 
 
 class SaveAndStop(HookBase):
-    """Saves every `period` steps, and on SIGTERM or Ctrl-C saves after the step under way and exits."""
+    """Saves every `period` steps. SIGTERM or Ctrl-C ends the step under way, saves and exits."""
 
     def __init__(self, period: int) -> None:
         self.period = period
@@ -51,10 +51,18 @@ class SaveAndStop(HookBase):
         if received:
             logger.info("Stopped after step %d. Continue with --resume.", done)
             raise Interrupted(128 + received)
+        trainer.finished = done == trainer.max_iter
 
     def after_train(self) -> None:
         for number, handler in self.previous.items():
             signal.signal(number, handler)
+
+
+class Evaluate(EvalHook):
+    def after_train(self) -> None:
+        # Detectron2's would also score a run that failed, or was stopped, in its last step.
+        if self.trainer.finished:
+            super().after_train()
 
 
 class PredictionPictures(HookBase):

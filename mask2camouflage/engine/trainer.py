@@ -26,7 +26,7 @@ from ..inference.weights import Weights, load_whole, read_weights
 from ..meta_arch.models import objects_per_photo
 from .checkpoint import Checkpoints, fetch_weights, load_starting_weights
 from .feature_cache import FeatureCache
-from .hooks import PredictionPictures, SaveAndStop
+from .hooks import Evaluate, PredictionPictures, SaveAndStop
 from .optimizer import build_optimizer, build_schedule
 from .scoring import read_test_sets, score
 
@@ -87,6 +87,7 @@ class Trainer(DefaultTrainer):
         self.start_iter, self.max_iter = 0, cfg.SOLVER.MAX_ITER
         self.photos_seen, self.best_score, self.terms = 0, -math.inf, ""
         self.omitted: set[str] = self.model.downloaded
+        self.finished = False
         self.results: dict[str, Any] = {}
         if checkpoint := _from_main_process(self.checkpoints.latest() if resume else None):
             self._restore(checkpoint)
@@ -120,11 +121,11 @@ class Trainer(DefaultTrainer):
         state = checkpoint.extras
         if "photos_seen" not in state:
             raise InputError(
-                f"{checkpoint.path}: holds no state of this trainer; start from it with MODEL.WEIGHTS"
+                f"{checkpoint.path}: holds no state of this trainer; use it as MODEL.WEIGHTS"
             )
         if (saved := checkpoint.classes([])) != self.cfg.MODEL.CLASSES:
             raise InputError(
-                f"{checkpoint.path}: has the classes {saved}, but the data has {self.cfg.MODEL.CLASSES}"
+                f"{checkpoint.path}: has classes {saved}; the data has {self.cfg.MODEL.CLASSES}"
             )
         if state["optimizer_name"] != self.cfg.SOLVER.OPTIMIZER:
             raise InputError(
@@ -132,7 +133,7 @@ class Trainer(DefaultTrainer):
             )
         self._note_origin(checkpoint)
         load_whole(self.model, checkpoint, self.model.downloaded)
-        # The moments are the checkpoint's; rates and decay are the config's, which may have changed.
+        # The moments are the checkpoint's; rates and decay are the config's, which may differ.
         groups = self.optimizer.state_dict()["param_groups"]
         if [group["params"] for group in groups] != [
             group["params"] for group in state["optimizer"]["param_groups"]
@@ -173,7 +174,7 @@ class Trainer(DefaultTrainer):
         solver = self.cfg.SOLVER
         every = [hooks.IterationTimer(), hooks.LRScheduler(), SaveAndStop(solver.CHECKPOINT_PERIOD)]
         if self.test_sets:
-            every.append(hooks.EvalHook(self.cfg.TEST.EVAL_PERIOD, self.evaluate))
+            every.append(Evaluate(self.cfg.TEST.EVAL_PERIOD, self.evaluate))
         if comm.is_main_process():
             every += [
                 PredictionPictures(solver.PICTURE_PERIOD),
@@ -212,8 +213,9 @@ class Trainer(DefaultTrainer):
         )
         if suspects := [name for _, names in reports for name in names]:
             raise InputError(
-                f"the loss or its gradient is not finite at step {self.iter}, on {', '.join(suspects)}. "
-                "The step was not taken, and the last checkpoint is good. Try a lower SOLVER.BASE_LR"
+                f"the loss or its gradient is not finite at step {self.iter}, on "
+                f"{', '.join(suspects)}. The step was not taken, and the last checkpoint is good. "
+                "Try a lower SOLVER.BASE_LR"
             )
         self.scaler.step(self.optimizer)
         self.scaler.update()

@@ -43,7 +43,7 @@ def evaluate(predictions: Path, truth_name: str, allow_empty: bool = False) -> R
     return (
         _score_maps(predictions, truth)
         if predictions.is_dir()
-        else _score_instances(predictions, truth, allow_empty)
+        else score_instances(predictions, truth, allow_empty)
     )
 
 
@@ -154,7 +154,7 @@ def _detections(file: Path, truth: Dataset, allow_empty: bool) -> dict[Any, list
     return detections
 
 
-def _score_instances(file: Path, truth: Dataset, allow_empty: bool) -> Report:
+def score_instances(file: Path, truth: Dataset, allow_empty: bool) -> Report:
     try:
         detections = _detections(file, truth, allow_empty)
     except InputError:

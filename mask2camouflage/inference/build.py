@@ -73,6 +73,7 @@ def backbone_arguments(cfg: CfgNode, trunk: Trunk) -> dict[str, Any]:
         "views": views,
         "fusion": fusions[keys.FUSION],
         "feed_large": keys.FEED_LARGE,
+        "dropout": keys.DROPOUT,
     }
 
 

@@ -34,9 +34,8 @@ class Webcam(Video):
 def _expanded(pattern: str) -> list[Path]:
     """A name that exists stands for itself, brackets and all."""
     path = Path(pattern).expanduser()
-    return (
-        [path] if path.exists() else [Path(name) for name in sorted(glob.glob(str(path)))] or [path]
-    )
+    matches = [] if path.exists() else sorted(glob.glob(str(path)))  # noqa: PTH207
+    return [Path(name) for name in matches] or [path]
 
 
 def run_demo(args: argparse.Namespace) -> list[Path]:

@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +92,7 @@ def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> st
         traced = (8 * multiple, 10 * multiple)
         probes = [_probe(1, (13 * multiple, 9 * multiple)), _probe(3, (multiple, 3 * multiple))]
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with _quietly(), torch.no_grad():
         names = list(network(probes[0]))
         program: Any = torch.onnx.export(
             network,
@@ -111,7 +112,7 @@ def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> st
     with atomic(output) as scratch:
         onnx.save(graph, scratch)
         if int8:
-            _quantise(graph, scratch)
+            _quantise(scratch)
         difference = _difference(network, OnnxNetwork(scratch, "cpu"), probes)
         if not difference <= (INT8_TOLERANCE if int8 else FLOAT_TOLERANCE):
             raise InputError(
@@ -120,14 +121,23 @@ def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> st
     return f"its logits differ from PyTorch's by {difference:.3%} on average, on batches of 1 and 3"
 
 
-def _quantise(graph: Any, path: Path) -> None:
+def _quantise(path: Path) -> None:
     """8-bit matrix products in the transformer layers, with activations scaled as they come."""
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 
-    del graph.graph.value_info[:]
+    # Folds each weight's transposition, behind which the quantiser would not see it.
+    quant_pre_process(path, path, skip_symbolic_shape=True)
+    with _quietly():
+        quantize_dynamic(path, path, ["MatMul"], per_channel=True)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporters' remarks mean nothing to a user. The comparison with PyTorch is the verdict."""
     logging.disable(logging.WARNING)
     try:
-        quantize_dynamic(graph, path, ["MatMul"], per_channel=True)
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         logging.disable(logging.NOTSET)
 

@@ -26,7 +26,7 @@ UNREADABLE_SUFFIXES = frozenset(
 
 
 def collect(inputs: Sequence[Path]) -> list[Item]:
-    items = {}
+    items: dict[Path, Item] = {}
     for given in inputs:
         if not given.exists():
             raise InputError(f"{given}: no such file or folder")
@@ -97,7 +97,7 @@ def annotate_video(
 def predict_files(
     predictor: Predictor, items: Sequence[Item], folder: Path, polygons: bool = False
 ) -> list[Path]:
-    """Fill `folder` and return the overlays. Bad files are named, and raise once the rest is done."""
+    """Fill `folder`; return the overlays. Bad files are named, and raise after the rest."""
     settings = repr((stamp(predictor.source), predictor.threshold, predictor.config.dump()))
     output = OutputFolder(folder, settings, polygons)
     own = output.own_files()  # The output folder may lie inside an input folder.

@@ -1,4 +1,4 @@
-"""The folder that `predict` fills: names that collide with nothing, and a record of what is done."""
+"""The folder that `predict` fills: names that collide with nothing, and a record of progress."""
 
 import itertools
 import json

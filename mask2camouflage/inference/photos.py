@@ -1,6 +1,7 @@
 """Opening photos as a viewer shows them."""
 
 import io
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,9 @@ from ..errors import InputError
 from ..files import PathLike
 
 MAX_PIXELS = 160_000_000
-PHOTO_SUFFIXES = frozenset([".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".ppm"])
+PHOTO_SUFFIXES = frozenset(
+    [".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".ppm"]
+)
 
 PhotoLike = PathLike | Image.Image | np.ndarray
 
@@ -64,6 +67,8 @@ def read_photo(photo: PhotoLike) -> Image.Image:
         if not photo.width * photo.height:
             raise InputError("the image has no pixels")
         return _to_rgb(ImageOps.exif_transpose(photo))
+    if not isinstance(photo, str | os.PathLike):
+        raise InputError(f"expected a path, PIL image or RGB array, not {type(photo).__name__}")
     with open_image(photo) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return _to_rgb(image)

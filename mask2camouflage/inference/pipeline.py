@@ -29,7 +29,7 @@ class Pipeline:
         self.mean, self.std = list(cfg.MODEL.PIXEL_MEAN), list(cfg.MODEL.PIXEL_STD)
         self.size_divisibility = size_divisibility
         self.postprocess = Postprocessor(
-            cfg.TEST.DETECTIONS_PER_IMAGE, cfg.TEST.STABILITY_SCORES, cfg.TEST.DROP_DUPLICATES
+            cfg.TEST.DETECTIONS_PER_IMAGE, cfg.TEST.EXPECTED_IOU_SCORES, cfg.TEST.DROP_DUPLICATES
         )
 
     def batch(self, images: Sequence[Tensor]) -> Tensor:

@@ -1,10 +1,9 @@
 """Masks for photos, from any of the networks' files."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from ..files import PathLike
 from ..model_zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, SCHEME, find_config, weights_file
 from ..modeling.fast import fast_form
 from ..modeling.network import Network, Outputs
+from ..ops.memory import reuse_freed_memory
 from .build import build_network, downloaded_keys
 from .photos import PhotoLike, read_photo
 from .pipeline import Pipeline
@@ -117,6 +117,8 @@ class Predictor:
             network = fast_form(load_network(self.config, loaded).to(self.device))
             self.network = torch.compile(network) if self.config.MODEL.COMPILE else network
             multiple = network.backbone.size_divisibility
+        if self.device.type == "cpu":
+            reuse_freed_memory()
         self.pipeline = Pipeline(self.config, multiple)
         self.categories = [(number, name) for number, name in self.config.MODEL.CLASSES]
         # A CPU is fastest on one photo at a time, which stays in its cache.
@@ -147,12 +149,8 @@ class Predictor:
     def __call__(self, photos: list[Any] | tuple[Any, ...]) -> list[Result]: ...
 
     def __call__(self, photos: Any) -> Result | list[Result]:
-        if isinstance(photos, str | os.PathLike | Image.Image | np.ndarray):
-            return self.predict([self.prepare(photos)])[0]
-        if not isinstance(photos, Iterable) or isinstance(photos, bytes | Tensor):
-            raise InputError(
-                f"expected a path, PIL image, RGB array or list, not {type(photos).__name__}"
-            )
+        if isinstance(photos, str | np.ndarray | Tensor) or not isinstance(photos, Iterable):
+            return self.predict([self.prepare(cast(PhotoLike, photos))])[0]
         prepared, results = map(self.prepare, photos), []
         while batch := list(islice(prepared, self.batch_size)):
             results += self.predict(batch)

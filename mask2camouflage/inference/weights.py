@@ -155,6 +155,6 @@ def load_whole(network: nn.Module, weights: Weights, optional: Collection[str]) 
     }
     if found := [f"{fault} {summarise(keys)}" for fault, keys in faults.items() if keys]:
         raise InputError(
-            f"{weights.path}: these are not trained weights of this network. Loading {'; '.join(found)}"
+            f"{weights.path}: not trained weights of this network. Loading {'; '.join(found)}"
         )
     network.load_state_dict(tensors, strict=False)

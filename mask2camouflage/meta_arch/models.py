@@ -54,7 +54,7 @@ def objects_per_photo(records: Sequence[Record], device: torch.device) -> float:
 
 
 class Segmenter(Network):
-    """Takes Detectron2's list of records. Gives losses, or "instances" and "foreground" for each."""
+    """Takes Detectron2's records. Gives losses, or "instances" and "foreground" for each."""
 
     def __init__(self, cfg: CfgNode) -> None:
         backbone = build_backbone(cfg)
@@ -66,8 +66,10 @@ class Segmenter(Network):
         self.downloaded = build.downloaded_keys(cfg, self)
         self.unset = required_keys(self, self.downloaded)
         self.compiled = torch.compile(Network.outputs) if cfg.MODEL.COMPILE else Network.outputs
-        if cfg.SOLVER.ACTIVATION_CHECKPOINTING:
-            recompute_activations(self)
+        scope = cfg.SOLVER.ACTIVATION_CHECKPOINTING
+        build.check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "backbone", "all"])
+        if scope != "none":
+            recompute_activations(self if scope == "all" else backbone)
 
     @property
     def device(self) -> torch.device:

@@ -25,9 +25,11 @@ class MultiViewBackbone(nn.Module):
         views: Sequence[str],
         fusion: Callable[[int, int], Any],
         feed_large: bool = False,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.trunk = trunk
+        self.dropout = nn.Dropout2d(dropout)
         # In halves, so that sizes stay whole numbers.
         self.halves = {view: int(2 * VIEW_SCALES[view]) for view in views}
         self.input_halves = 3 if feed_large else 2
@@ -42,7 +44,7 @@ class MultiViewBackbone(nn.Module):
         features = {}
         for view, halves in self.halves.items():
             size = [side // self.input_halves * halves for side in images.shape[2:]]
-            features[view] = self.trunk(resize(images, size))
+            features[view] = [self.dropout(x) for x in self.trunk(resize(images, size))]
         return [
             run_block(self, fusion, {view: levels[index] for view, levels in features.items()})
             for index, fusion in enumerate(self.fusions)

@@ -1,13 +1,14 @@
 """The Feature Aggregation Module of Mask2Camouflage (Phung and Shuai, ACCV 2024, section 3.2)."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.convolution import Kernel, compose, convolve, convolve_narrow
+from ..ops.convolution import Kernel, compose, convolve, convolve_narrow, tap_selector
 from ..ops.dense import eager_cpu
 from ..ops.pooling import max_plus_mean_pool
 from ..ops.winograd import transform_kernel, winograd_conv
@@ -59,27 +60,36 @@ class ConcatFAM(nn.Module):
 
 class _NarrowKernels(NamedTuple):
     winograd: Tensor | None
-    logits: list[Kernel]  # For each view, 7x7 from its resized map to the blend's logits.
+    logits: list[Kernel]  # 7x7, from the joined resized maps to the blend's logits, for each place.
     gate_taps: list[Kernel]  # For each view, 3x3 to what each of the gate's nine taps reads.
-    logit_bias: Tensor
-    logit_taps: Kernel  # 3x3 from the finished maps to what each tap of the last 3x3 reads.
-    inside_taps: Kernel  # The same from a map of ones: the 1x1's bias is absent in the padding.
-    last_bias: Tensor
 
 
 def _kernel(layer: Any) -> Kernel:
     return Kernel(layer.weight, layer.bias)
 
 
-def _taps(kernel: Kernel) -> Kernel:
-    """A 3x3 kernel as a 1x1 one with an output a tap. `_add_taps` completes the convolution."""
-    weight = kernel.weight.permute(0, 2, 3, 1).flatten(0, 2)[:, :, None, None]
-    return Kernel(weight, weight.new_zeros(len(weight)))
+# Zero padding between steps reaches two pixels in. So along an axis a pixel has one of five places,
+# the same as on a map of five pixels: first, second, inner, last but one, or last.
+PLACES = 5
 
 
-def _add_taps(taps: Tensor, bias: Tensor) -> Tensor:
-    selector = torch.eye(taps.shape[1], device=taps.device).view(taps.shape[1], -1, 3, 3)
-    return convolve(taps, Kernel(selector.transpose(0, 1), bias))
+def _without_padding(kernel: Kernel) -> Kernel:
+    """Given a copy of a kernel for each of the 5 x 5 places, clear the taps that read padding."""
+    size, device = kernel.weight.shape[-1], kernel.weight.device
+    read = (
+        torch.arange(PLACES, device=device)[:, None] + torch.arange(size, device=device) - size // 2
+    )
+    inside = (read >= 0) & (read < PLACES)
+    mask = (inside[:, None, :, None] & inside[:, None]).view(PLACES**2, 1, 1, size, size)
+    return Kernel((kernel.weight.unflatten(0, (PLACES**2, -1)) * mask).flatten(0, 1), kernel.bias)
+
+
+def _windows(length: int) -> list[slice]:
+    """What each place reads of an axis that is padded by 3."""
+    return [
+        slice(start, stop + 6)
+        for start, stop in pairwise([0, 1, 2, length - 2, length - 1, length])
+    ]
 
 
 class GatedFAM(TwoForms):
@@ -102,38 +112,30 @@ class GatedFAM(TwoForms):
         self.out_channels = channels
 
     def forward(self, views: Views) -> Tensor:
-        if self.plain:
+        middle = views["middle"]
+        if self.plain or torch.compiler.is_exporting() or min(middle.shape[2:]) < PLACES:
             maps = self.align.finished(self.align.resized(views))
-            gate = self.gate(softmax_blend(self.blend(torch.cat(maps, 1)), maps))
-        else:
-            gate = self._fast_gate(views, self.derived())
-        return views["middle"] * gate
+            return middle * self.gate(softmax_blend(self.blend(torch.cat(maps, 1)), maps))
+        return middle * self._fast_gate(views, self.derived())
 
     def derive(self) -> _NarrowKernels:
         first, second, third, last = (_kernel(layer) for layer in self.blend)
-        tail = compose(last, third)
-        taps = compose(_taps(tail), second)
-        whole = reduce(compose, (second, first), tail)
         after = [_kernel(layer) for layer in self.align.after.values()]
-        shares = whole.weight.chunk(len(after), 1)
-        no_bias = torch.zeros_like(whole.bias)
-        large = self.align.before["large"] if "large" in self.align.before else None
+        tail = compose(last, third)
+        copies = Kernel(tail.weight.repeat(PLACES**2, 1, 1, 1), tail.bias.repeat(PLACES**2))
+        blend = compose(_without_padding(compose(_without_padding(copies), second)), first)
+        no_bias = torch.zeros_like(blend.bias)
+        shares = zip(blend.weight.chunk(len(after), 1), after, strict=True)
+        parts = [compose(Kernel(share, no_bias), kernel) for share, kernel in shares]
+        weights = torch.cat([part.weight for part in parts], 1).chunk(PLACES**2)
+        biases = sum((part.bias for part in parts), blend.bias).chunk(PLACES**2)
+
+        taps = self.gate.weight[0].flatten(1).T[:, :, None, None]
+        winograd = "large" in self.align.before and _winograd_applies(taps)
         return _NarrowKernels(
-            transform_kernel(_kernel(large).weight)
-            if large and _winograd_applies(no_bias)
-            else None,
-            [
-                compose(Kernel(share, no_bias), kernel)
-                for share, kernel in zip(shares, after, strict=True)
-            ],
-            [compose(_taps(_kernel(self.gate)), kernel) for kernel in after],
-            whole.bias,
-            compose(taps, Kernel(first.weight, torch.zeros_like(first.bias))),
-            Kernel(
-                compose(taps, Kernel(first.bias[:, None, None, None], first.bias)).weight,
-                torch.zeros_like(taps.bias),
-            ),
-            tail.bias,
+            transform_kernel(_kernel(self.align.before["large"]).weight) if winograd else None,
+            [Kernel(*pair) for pair in zip(weights, biases, strict=True)],
+            [compose(Kernel(taps, taps.new_zeros(9)), kernel) for kernel in after],
         )
 
     def _fast_gate(self, views: Views, kernels: _NarrowKernels) -> Tensor:
@@ -143,32 +145,19 @@ class GatedFAM(TwoForms):
                 return layer(x)
             return winograd_conv(x, kernels.winograd, _kernel(layer).bias)
 
-        maps = self.align.resized(views, large_block)
-        taps = [convolve(*pair) for pair in zip(maps.values(), kernels.gate_taps, strict=True)]
-        return _add_taps(softmax_blend(self._logits(maps, kernels), taps), _kernel(self.gate).bias)
-
-    def _logits(self, maps: Views, kernels: _NarrowKernels) -> Tensor:
-        def stepwise(maps: Views) -> Tensor:
-            finished = torch.cat(self.align.finished(maps), 1)
-            inside = convolve(torch.ones_like(finished[:1, :1]), kernels.inside_taps)
-            return _add_taps(convolve(finished, kernels.logit_taps) + inside, kernels.last_bias)
-
-        height, width = maps["middle"].shape[2:]
-        if torch.compiler.is_exporting() or 10 * (height + width) >= height * width:
-            return stepwise(maps)
-        pairs = zip(maps.values(), kernels.logits, strict=True)
-        logits = sum((convolve_narrow(*pair) for pair in pairs), kernels.logit_bias[:, None, None])
-        # The composed kernel misses the zero padding between steps, which reaches 2 pixels in.
-        # Those see 5 pixels of input, so they are redone step by step on the joined edges.
-        for axis, length in ((2, height), (3, width)):
-            edges = {
-                view: torch.cat([x.narrow(axis, 0, 5), x.narrow(axis, -5, 5)], axis)
-                for view, x in maps.items()
-            }
-            exact = stepwise(edges)
-            inner = logits.narrow(axis, 2, length - 4)
-            logits = torch.cat([exact.narrow(axis, 0, 2), inner, exact.narrow(axis, -2, 2)], axis)
-        return logits
+        maps = list(self.align.resized(views, large_block).values())
+        padded, places = F.pad(torch.cat(maps, 1), (3, 3, 3, 3)), iter(kernels.logits)
+        rows, columns = map(_windows, maps[0].shape[2:])
+        bands = [
+            torch.cat(
+                [convolve_narrow(band[..., window], next(places), 0) for window in columns], 3
+            )
+            for band in (padded[:, :, window] for window in rows)
+        ]
+        # Blending is pointwise, so it can follow the gate's weights; only the taps' offsets wait.
+        taps = [convolve(*pair) for pair in zip(maps, kernels.gate_taps, strict=True)]
+        blended = softmax_blend(torch.cat(bands, 2), taps)
+        return F.conv2d(blended, tap_selector(blended, 3, 3), self.gate.bias, padding=1)
 
 
 def _winograd_applies(x: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """Small pieces that both networks use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -45,10 +46,16 @@ def cbr(
     )
 
 
+class Dropout(nn.Dropout):
+    """Keeps its mask as booleans for the backward pass; on the CPU, torch's keeps floats."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.native_dropout(x, self.p, True)[0] if self.training and self.p else x
+
+
 def mlp(width: int, hidden: int, activation: nn.Module, dropout: float = 0.0) -> nn.Sequential:
-    return nn.Sequential(
-        Linear(width, hidden), activation, nn.Dropout(dropout), Linear(hidden, width)
-    )
+    # Dropout commutes with a ReLU, and ahead of it leaves one tensor to keep rather than two.
+    return nn.Sequential(Linear(width, hidden), Dropout(dropout), activation, Linear(hidden, width))
 
 
 def softmax_blend(logits: Tensor, maps: Sequence[Tensor]) -> Tensor:
@@ -74,23 +81,23 @@ def run_block(owner: nn.Module, block: Callable[..., Any], *inputs: Any) -> Any:
     """Call `block`. After `recompute_activations`, its activations are not kept for backward."""
     if not (getattr(owner, "recompute", False) and owner.training and torch.is_grad_enabled()):
         return block(*inputs)
-    passes = 0
+    if torch.compiler.is_compiling():  # The compiler updates statistics once by itself.
+        return checkpoint(block, *inputs, use_reentrant=False)
+    contexts = nullcontext(), _statistics_held(owner)
+    return checkpoint(block, *inputs, use_reentrant=False, context_fn=lambda: contexts)
 
-    def once_for_statistics(*inputs: Any) -> Any:
-        # The repeat must not count the batch again in BatchNorm's running statistics.
-        nonlocal passes
-        passes += 1
-        norms = [m for m in owner.modules() if isinstance(m, nn.BatchNorm2d) and passes > 1]
-        momenta = [norm.momentum for norm in norms]
-        try:
-            for norm in norms:
-                norm.momentum = 0.0
-            return block(*inputs)
-        finally:
-            for norm, momentum in zip(norms, momenta, strict=True):
-                norm.momentum = momentum
 
-    return checkpoint(once_for_statistics, *inputs, use_reentrant=False)
+@contextmanager
+def _statistics_held(owner: nn.Module) -> Iterator[None]:
+    """The repeated pass must not count the batch again in BatchNorm's running statistics."""
+    momenta = {m: m.momentum for m in owner.modules() if isinstance(m, nn.BatchNorm2d)}
+    try:
+        for norm in momenta:
+            norm.momentum = 0.0
+        yield
+    finally:
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
 
 
 def recompute_activations(network: nn.Module) -> None:

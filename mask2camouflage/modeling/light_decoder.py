@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..ops.dense import Linear
 from .layers import cbr, conv, resize, to_map
-from .pixel_decoder import PixelFeatures, pixel_centres
+from .pixel_decoder import PixelDecoder, PixelFeatures, pixel_centres
 
 FREQUENCIES = 8
 
@@ -35,7 +35,7 @@ class EdgeStep(nn.Module):
         return x + self.mix(x + detail)
 
 
-class LightPixelDecoder(nn.Module):
+class LightPixelDecoder(PixelDecoder):
     level_count = 1
 
     def __init__(self, channels: Sequence[int], width: int) -> None:

@@ -33,12 +33,12 @@ def _shrunk(masks: Tensor, size: Sequence[int]) -> Tensor:
     """The share of each output pixel that the N x H x W masks cover."""
     if not len(masks):
         return masks.new_zeros(0, *size, dtype=torch.float32)
-    return F.adaptive_avg_pool2d(masks.float(), list(size))
+    return F.adaptive_avg_pool2d(masks.float(), (size[0], size[1]))
 
 
 @dataclass(frozen=True)
 class SetCriterion:
-    """Mask2Former's loss on every decoder layer, at `points` sampled points or, if 0, all pixels."""
+    """Mask2Former's loss on every decoder layer, at `points` points or, if 0, all pixels."""
 
     weights: LossWeights
     points: int

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from .pixel_decoder import PixelDecoder
 from .query_decoder import QueryDecoder
 
 # Any of: class_logits B x Q x (K + 1), mask_logits B x Q x H x W, foreground_logits B x 1 x H x W.
@@ -11,10 +12,11 @@ Outputs = dict[str, Tensor]
 
 
 class Mask2CamouflageHead(nn.Module):
-    def __init__(self, pixel_decoder: nn.Module, query_decoder: QueryDecoder) -> None:
+    def __init__(self, pixel_decoder: PixelDecoder, query_decoder: QueryDecoder) -> None:
         super().__init__()
         self.pixel_decoder = pixel_decoder
         self.query_decoder = query_decoder
+        pixel_decoder.freeze_unread(len(query_decoder.layers))
 
     def forward(self, features: list[Tensor], images: Tensor) -> Outputs:
         """In training, class and mask logits have a first axis over the decoder's layers."""

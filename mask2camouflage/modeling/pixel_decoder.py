@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..ops.deformable import Shapes, check_backend, deformable_attention
 from ..ops.dense import Linear
-from .layers import conv, mlp, resize, run_block, to_map, to_tokens
+from .layers import Dropout, conv, mlp, resize, run_block, to_map, to_tokens
 
 
 class PixelFeatures(NamedTuple):
@@ -17,6 +17,15 @@ class PixelFeatures(NamedTuple):
     positions: list[Tensor]  # Each level's position encoding.
     embeddings: Tensor  # Their product with a query gives its mask.
     foreground: Tensor | None = None  # B x 1 x H x W logits that bound every mask.
+
+
+class PixelDecoder(nn.Module):
+    """Maps the backbone's levels and the images to `PixelFeatures` with `level_count` levels."""
+
+    level_count: int
+
+    def freeze_unread(self, levels_read: int) -> None:
+        """A parameter that never gets a gradient would stall training on several processes."""
 
 
 class DeformableAttention(nn.Module):
@@ -50,12 +59,13 @@ class DeformableAttention(nn.Module):
         # Flat, so that the arithmetic runs over long rows rather than pairs.
         pixel = (1 / sizes).repeat(heads, points, 1).flatten()
         locations = torch.addcmul(centres, self.offsets(queries).to(centres.dtype), pixel)
-        weights = self.weights(queries).unflatten(-1, (heads, -1)).softmax(-1)
+        # Likewise, a softmax over 12 neighbouring numbers is several times slower than across rows.
+        weights = self.weights(queries).view(-1, levels * points).T.softmax(0).T.contiguous()
         sampled = deformable_attention(
             self.value(tokens).unflatten(-1, (heads, -1)),
             shapes,
             locations.unflatten(-1, (*self.layout, 2)),
-            weights.unflatten(-1, (levels, points)),
+            weights.view(-1, tokens.shape[1], *self.layout),
             self.backend,
         )
         return self.output(sampled)
@@ -68,7 +78,7 @@ class EncoderLayer(nn.Module):
         self.attention_norm = nn.LayerNorm(width)
         self.mlp = mlp(width, 4 * width, nn.ReLU(inplace=True), dropout)
         self.mlp_norm = nn.LayerNorm(width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         for layer in (self.mlp[0], self.mlp[3]):
             nn.init.xavier_uniform_(layer.get_parameter("weight"))
 
@@ -84,7 +94,7 @@ def pixel_centres(x: Tensor) -> Tensor:
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1)
 
 
-class DeformablePixelDecoder(nn.Module):
+class DeformablePixelDecoder(PixelDecoder):
     """`channels` lists the backbone's levels, finest first; all but that one pass the encoder."""
 
     def __init__(
@@ -120,6 +130,11 @@ class DeformablePixelDecoder(nn.Module):
         self.lateral = normed(channels[0], 1, False)
         self.smooth = normed(width, 3, False).append(nn.ReLU(inplace=True))
         self.embed = conv(width, width, 1)
+
+    def freeze_unread(self, levels_read: int) -> None:
+        if levels_read < self.level_count:
+            self.project[-1].requires_grad_(False)
+            self.position[-1].requires_grad_(False)
 
     def forward(self, features: Sequence[Tensor], images: Tensor) -> PixelFeatures:
         maps = [project(x) for project, x in zip(self.project, reversed(features), strict=True)]

@@ -12,7 +12,6 @@ from .network import Outputs
 
 WORKING_PIXELS = 2**19  # Larger photos are scored at the network's size, and enlarged in bands.
 DUPLICATE_OVERLAP = 0.7  # The share of the smaller of two masks that lies in the other.
-STABILITY_MARGIN = 2.0
 
 
 class Detections(NamedTuple):
@@ -26,7 +25,7 @@ class Detections(NamedTuple):
 @dataclass(frozen=True)
 class Postprocessor:
     detections: int
-    stability_scores: bool
+    expected_iou: bool
     always_drop_duplicates: bool
 
     def __call__(
@@ -44,22 +43,26 @@ class Postprocessor:
             return (resize(logits, size) if size[0] * size[1] <= WORKING_PIXELS else logits)[0]
 
         if "class_logits" in outputs:
-            coarse, likelihoods = (
-                outputs["mask_logits"],
-                outputs["class_logits"].float().softmax(-1)[:, :-1],
-            )
+            logits = working(outputs["mask_logits"])
+            likelihoods = outputs["class_logits"].float().softmax(-1)[:, :-1]
         else:  # STANet: its map is its one instance.
-            coarse = outputs["foreground_logits"]
-            likelihoods = coarse.new_ones(1, 1, dtype=torch.float32)
-        if "foreground_logits" in outputs:
-            foreground = working(outputs["foreground_logits"])[0].sigmoid()
-        else:
-            foreground = (likelihoods.sum(1)[:, None, None] * working(coarse).sigmoid()).amax(0)
+            logits = working(outputs["foreground_logits"])
+            likelihoods = logits.new_ones(1, 1)
+        inside, probabilities = (logits > 0).float(), logits.sigmoid()
+        presence = likelihoods.sum(1)[:, None, None]
+        foreground = (presence * probabilities).amax(0).clamp_(max=1)
 
-        # Quality is at most 1, so the rest could not reach the threshold.
-        hopeful = (likelihoods.amax(1) >= threshold) & (coarse.flatten(1).amax(1) > 0)
-        logits = working(coarse[hopeful]) if hopeful.any() else foreground.new_zeros(0, 1, 1)
-        scores, queries, classes = self._rank(logits, likelihoods[hopeful], threshold)
+        # The released score: the class's probability times the mean probability inside the mask.
+        extent = inside.sum((1, 2)) + 1e-6
+        if self.expected_iou and "foreground_logits" in outputs:
+            # Count foreground that no query claims as missed, and the mean is an expected IoU.
+            dense = working(outputs["foreground_logits"])[0].sigmoid()
+            unclaimed = dense * (1 - (presence * inside).amax(0))
+            extent += unclaimed.sum() - inside.flatten(1) @ unclaimed.flatten()
+        quality = torch.linalg.vecdot(probabilities.flatten(1), inside.flatten(1)) / extent
+        scores, queries, classes = self._rank(
+            inside.flatten(1), likelihoods * quality[:, None], threshold
+        )
 
         masks = torch.empty(len(queries), *size, dtype=torch.bool, device=logits.device)
         for mask, query in zip(masks, queries.tolist(), strict=True):
@@ -79,20 +82,13 @@ class Postprocessor:
             )
         return Detections(masks, scores, boxes, classes, full)
 
-    def _rank(self, logits: Tensor, likelihoods: Tensor, threshold: float) -> tuple[Tensor, ...]:
-        logits = logits.flatten(1)
-        inside = (logits > 0).float()
-        if self.stability_scores:  # How little the mask moves with its threshold predicts its IoU.
-            sure, possible = logits > STABILITY_MARGIN, logits > -STABILITY_MARGIN
-            quality = sure.sum(1) / possible.sum(1).clamp(min=1)
-        else:
-            quality = (logits.sigmoid() * inside).sum(1) / (inside.sum(1) + 1e-6)
-        scores, order = (
-            (likelihoods * quality[:, None]).flatten().sort(descending=True, stable=True)
-        )
-        queries, classes = order // likelihoods.shape[1], order % likelihoods.shape[1]
-        # A score rounded up to 1 is still no certainty.
-        kept = list(range(int((scores >= threshold).sum()) if threshold < 1 else 0))
+    def _rank(self, inside: Tensor, table: Tensor, threshold: float) -> tuple[Tensor, ...]:
+        """The scores, queries and classes to return, from the Q x K table of scores."""
+        scores, order = table.flatten().sort(descending=True, stable=True)
+        queries, classes = order // table.shape[1], order % table.shape[1]
+        # An empty mask scores 0, and a score rounded up to 1 is still no certainty.
+        passing = (scores >= threshold) & (scores > 0) & (threshold < 1)
+        kept = list(range(int(passing.sum())))
         if self.always_drop_duplicates or threshold > 0:
             kept = _distinct(inside, queries[kept].tolist())
         kept = kept[: self.detections]

@@ -74,14 +74,14 @@ class ScaleGroup(TwoForms):
             logits = self.score(self.mix(torch.cat(list(maps), 1)))
         else:
             first, *rest = (
-                convolve_narrow(*pair) for pair in zip(maps, self.derived(), strict=True)
+                convolve_narrow(*pair, 2) for pair in zip(maps, self.derived(), strict=True)
             )
             logits = self.score[2](self.score[1](sum(rest, first)))
         return self.joint_attention(softmax_blend(logits, maps))
 
 
 class ScaleFeatureAttention(nn.Module):
-    """One level's transition, shared by the views, then SFA. With one view, the transition alone."""
+    """One level's transition, shared by the views, then SFA if there are several."""
 
     def __init__(self, channels: int, width: int, views: Sequence[str], coarsest: bool) -> None:
         super().__init__()

@@ -9,14 +9,17 @@ from torch import Tensor, nn
 
 from ..ops.dense import Linear, self_attention
 from .folding import freeze_batch_norms
-from .layers import run_block
+from .layers import BatchNorm, run_block
 
 Features = dict[str, Tensor]
+
+_create_model: Callable[..., Any] = timm.create_model  # Each model has attributes of its own.
 
 
 class Trunk(nn.Module):
     """Subclasses split their work into a frozen part, which a trainer may cache, and the rest."""
 
+    net: Any
     channels: list[int]
     strides: list[int]
     size_divisibility = 32
@@ -62,7 +65,7 @@ class PyramidTrunk(Trunk):
         if name.startswith("swin"):
             options |= {"strict_img_size": False, "always_partition": True}
         levels = tuple(range(first_stride.bit_length() - 7, 0))  # Counted back from stride 32.
-        self.net: Any = timm.create_model(
+        self.net = _create_model(
             name, pretrained=pretrained, features_only=True, out_indices=levels, **options
         )
         self.channels = self.net.feature_info.channels()
@@ -72,6 +75,9 @@ class PyramidTrunk(Trunk):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in self.channels if tokens)
         if frozen_norms:
             freeze_batch_norms(self.net)
+        for module in self.net.modules():
+            if type(module) is nn.BatchNorm2d:
+                module.__class__ = BatchNorm
 
     def freeze_stem(self) -> None:
         for name, parameter in self.net.named_parameters():
@@ -108,7 +114,7 @@ class PatchTrunk(Trunk):
         self, name: str, pretrained: bool, blocks: Sequence[int], tuned_blocks: int, rank: int
     ) -> None:
         super().__init__()
-        self.net: Any = timm.create_model(name, pretrained=pretrained, dynamic_img_size=True)
+        self.net = _create_model(name, pretrained=pretrained, dynamic_img_size=True)
         self.net.blocks = self.net.blocks[: max(blocks)]
         self.blocks = list(blocks)
         self.last_frozen = max(blocks) - tuned_blocks

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dense import eager_cpu, linear
+from .dense import eager_cpu
 
 
 class Kernel(NamedTuple):
@@ -25,14 +25,20 @@ def convolve(x: Tensor, kernel: Kernel) -> Tensor:
     return F.conv2d(x, *kernel, padding=kernel.weight.shape[-1] // 2)
 
 
-def convolve_narrow(x: Tensor, kernel: Kernel) -> Tensor:
-    """`convolve` for two or three outputs, which would leave most of a vector register idle.
+def convolve_narrow(x: Tensor, kernel: Kernel, padding: int) -> Tensor:
+    """A convolution with two or three outputs, which would leave most of a vector register idle.
 
-    One matrix product gives every tap's share, and `fold` adds them up at their offsets.
+    Each column of the kernel gets outputs of its own, and a second, tiny step adds them up.
     """
     if not eager_cpu(x):
-        return convolve(x, kernel)
+        return F.conv2d(x, *kernel, padding=padding)
     size = kernel.weight.shape[-1]
-    taps = kernel.weight.flip(2, 3).permute(0, 2, 3, 1).flatten(0, 2)
-    shares = linear(x.permute(0, 2, 3, 1), taps).flatten(1, 2).transpose(1, 2)
-    return F.fold(shares, x.shape[2:], size, padding=size // 2) + kernel.bias[:, None, None]
+    columns = kernel.weight.permute(0, 3, 1, 2).flatten(0, 1)[..., None]
+    shares = F.conv2d(x, columns, padding=(padding, 0))
+    return F.conv2d(shares, tap_selector(shares, 1, size), kernel.bias, padding=(0, padding))
+
+
+def tap_selector(taps: Tensor, height: int, width: int) -> Tensor:
+    """The kernel that adds up channels laid out (output, row, column), each at its offset."""
+    identity = torch.eye(taps.shape[1], device=taps.device, dtype=taps.dtype)
+    return identity.view(len(identity), -1, height, width).transpose(0, 1)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 TILE, KERNEL, PATCH = 4, 5, 8
-TILES_A_BLOCK = 160  # Keeps a block's transforms in cache.
+TILES_A_BLOCK = 224  # Keeps a block's transforms in cache.
 
 
 def _transforms() -> tuple[Tensor, Tensor, Tensor]:
@@ -29,9 +29,9 @@ _INPUT, _KERNEL, _OUTPUT = _transforms()
 
 
 def transform_kernel(weight: Tensor) -> Tensor:
-    """Outputs x inputs x 5 x 5 to 64 x inputs x outputs."""
-    taps = weight.permute(2, 3, 1, 0).reshape(KERNEL**2, -1)
-    return (_KERNEL.to(weight) @ taps).view(PATCH**2, weight.shape[1], weight.shape[0])
+    """Outputs x inputs x 5 x 5 to 64 x outputs x inputs."""
+    taps = weight.permute(2, 3, 0, 1).reshape(KERNEL**2, -1)
+    return (_KERNEL.to(weight) @ taps).view(PATCH**2, *weight.shape[:2])
 
 
 def winograd_conv(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
@@ -46,15 +46,23 @@ def _tiled(x: Tensor, border: int) -> Tensor:
 
 
 def _patches(padded: Tensor, size: int) -> Iterator[Tensor]:
-    """Views of size x size x rows x columns x C, a block of tile rows at a time."""
+    """Views of rows x columns x size x size x C, a block of tile rows at a time."""
     for photo in padded:
-        tiles = photo.unfold(0, size, TILE).unfold(1, size, TILE).permute(3, 4, 0, 1, 2)
-        yield from tiles.split(max(1, TILES_A_BLOCK // tiles.shape[3]), 2)
+        tiles = photo.unfold(0, size, TILE).unfold(1, size, TILE).permute(0, 1, 3, 4, 2)
+        yield from tiles.split(max(1, TILES_A_BLOCK // tiles.shape[1]))
 
 
 def _mix(matrix: Tensor, patches: Tensor) -> Tensor:
-    mixed = matrix.to(patches) @ patches.reshape(matrix.shape[1], -1)
-    return mixed.view(len(matrix), -1, patches.shape[-1])
+    """Tiles x points x C."""
+    flat = patches.reshape(-1, matrix.shape[1], patches.shape[-1])
+    return torch.bmm(matrix.to(flat).expand(len(flat), -1, -1), flat)
+
+
+def _products(points: Tensor, kernel: Tensor) -> Tensor:
+    """A matrix product at each of the 64 points: as a grouped convolution, it runs on oneDNN."""
+    column = points.view(1, len(points), 1, -1).permute(0, 3, 1, 2)
+    out = F.conv2d(column, kernel.flatten(0, 1)[:, :, None, None], groups=len(kernel))
+    return out.permute(0, 2, 3, 1).reshape(len(points), len(kernel), -1)
 
 
 class _Winograd(torch.autograd.Function):
@@ -66,7 +74,7 @@ class _Winograd(torch.autograd.Function):
         padded = _tiled(x, 2)
         out = x.new_empty(len(x), padded.shape[1] - 4, padded.shape[2] - 4, len(bias))
         for patches, tiles in zip(_patches(padded, PATCH), _patches(out, TILE), strict=True):
-            result = _mix(_OUTPUT, torch.bmm(_mix(_INPUT, patches), kernel))
+            result = _mix(_OUTPUT, _products(_mix(_INPUT, patches), kernel))
             torch.add(result.view(tiles.shape), bias, out=tiles)
         return out[:, : x.shape[2], : x.shape[3]].permute(0, 3, 1, 2)
 
@@ -75,6 +83,7 @@ class _Winograd(torch.autograd.Function):
         x, kernel = ctx.saved_tensors
         padded = _tiled(x, 2)
         grad_padded, grad_kernel = torch.zeros_like(padded), torch.zeros_like(kernel)
+        transposed = kernel.mT.contiguous()
         blocks = (
             _patches(padded, PATCH),
             _patches(grad_padded, PATCH),
@@ -82,11 +91,12 @@ class _Winograd(torch.autograd.Function):
         )
         for patches, grad_patches, grad_tiles in zip(*blocks, strict=True):
             grad_products = _mix(_OUTPUT.T, grad_tiles)
-            grad_kernel.baddbmm_(_mix(_INPUT, patches).mT, grad_products)
-            spread = _mix(_INPUT.T, torch.bmm(grad_products, kernel.mT)).view(grad_patches.shape)
+            points = _mix(_INPUT, patches).transpose(0, 1)
+            grad_kernel.baddbmm_(grad_products.permute(1, 2, 0), points)
+            spread = _mix(_INPUT.T, _products(grad_products, transposed)).view(grad_patches.shape)
             # Patches overlap their neighbours, but no quarter overlaps the same quarter of another.
             for rows in (slice(TILE), slice(TILE, None)):
                 for columns in (slice(TILE), slice(TILE, None)):
-                    grad_patches[rows, columns].add_(spread[rows, columns])
+                    grad_patches[:, :, rows, columns].add_(spread[:, :, rows, columns])
         grad_x = grad_padded[:, 2 : 2 + x.shape[2], 2 : 2 + x.shape[3]].permute(0, 3, 1, 2)
         return grad_x, grad_kernel, grads[0].sum((0, 2, 3))

@@ -1,0 +1,119 @@
+"""Time what users call, beside the part that cannot be avoided: commands, loaders, ONNX."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+
+import cv2
+import torch
+from breakdown import seconds
+
+from mask2camouflage import Predictor, model_zoo
+from mask2camouflage.data.loading import load
+from mask2camouflage.inference.export import export_model
+
+
+def once(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def command(*arguments: object) -> float:
+    line = [sys.executable, "-m", "mask2camouflage", *map(str, arguments)]
+    return once(lambda: subprocess.run(line, check=True, capture_output=True))
+
+
+def network_seconds(predictor: Predictor, photo: str) -> float:
+    images = predictor.pipeline.batch([predictor.prepare(photo).resized])
+    return seconds(torch.no_grad()(lambda: predictor.network(images)))
+
+
+def folder(data: str, scratch: Path) -> None:
+    photos = [image["file_name"] for image in load(data).images[:200]]
+    predictor = Predictor()
+    network = network_seconds(predictor, photos[0])
+    start_up = command("predict", photos[0], "--output", scratch / "one") - network
+    whole = command("predict", *photos, "--output", scratch / "all")
+    network = (network + network_seconds(predictor, photos[0])) / 2
+    print(
+        f"--help: {command('--help'):.2f} s. Start-up: {start_up:.1f} s. Network: {network:.3f} s"
+    )
+    print(
+        f"predict, {len(photos)} photos: {whole:.1f} s, "
+        f"{(whole - start_up) / (network * len(photos)):.2f}x the network"
+    )
+    print(f"again: {command('predict', *photos, '--output', scratch / 'all'):.1f} s")
+    if len(photos) == len(load(data).images):
+        print(f"evaluate: {command('evaluate', scratch / 'all', data):.1f} s")
+
+
+def loader(data: str, scratch: Path) -> None:
+    from mask2camouflage.data.catalog import training_records
+    from mask2camouflage.data.mappers import TrainingMapper
+    from mask2camouflage.data.training_stream import TrainingStream
+
+    records, threads = training_records([data])[0], torch.get_num_threads()
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    for name in ("R50", "dinov2_small", "stanet/R50"):
+        cfg = model_zoo.get_config(name)
+        stream = TrainingStream(records, TrainingMapper(cfg), cfg, seed=0, start=0)
+        duration = once(partial(deque, map(stream.draw, range(300)), 0))
+        print(f"loader, {name}: {300 / duration:.0f} photos a second on one core")
+    torch.set_num_threads(threads)
+
+
+def annotations(data: str, scratch: Path) -> None:
+    os.environ["XDG_CACHE_HOME"], cache = str(scratch), os.environ.get("XDG_CACHE_HOME", "")
+    print(
+        f"mask folders: {once(lambda: load(data)):.2f} s, "
+        f"and again {once(lambda: load(data)):.2f} s"
+    )
+    coco = load(data).coco()
+    os.environ["XDG_CACHE_HOME"] = cache
+    masks = {annotation["image_id"]: annotation for annotation in coco["annotations"]}
+    for count in (3040, 30400):  # COD10K's training set, and ten times that.
+        (photos := scratch / str(count)).mkdir()
+        images, rows = [], []
+        for number, image in zip(range(count), cycle(coco["images"]), strict=False):
+            (photos / f"{number}.jpg").symlink_to(image["file_name"])
+            images.append(image | {"id": number, "file_name": f"{number}.jpg"})
+            rows.append(masks[image["id"]] | {"image_id": number})
+        (photos / "all.json").write_text(json.dumps(coco | {"images": images, "annotations": rows}))
+        print(f"COCO JSON, {count} photos: {once(partial(load, str(photos))):.2f} s")
+
+
+def onnx(data: str, scratch: Path) -> None:
+    photo = load(data).images[0]["file_name"]
+    print(f"PyTorch: {network_seconds(Predictor(), photo):.3f} s")
+    for int8 in (False, True):
+        export_model(model_zoo.DEFAULT_MODEL, None, scratch / "model.onnx", int8)
+        print(
+            f"ONNX {'int8' if int8 else 'float32'}: "
+            f"{network_seconds(Predictor(scratch / 'model.onnx'), photo):.3f} s"
+        )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (folder, loader, annotations, onnx)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="a data set with mask folders and about 200 photos or more")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
+    args = parser.parse_args()
+    for name in args.parts or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](args.data, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

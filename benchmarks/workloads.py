@@ -1,0 +1,151 @@
+"""The pieces of work that speed.py times. Each function sets up, and returns the call to time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from mask2camouflage import Predictor, model_zoo
+from mask2camouflage.config import describe, prediction_config, read_config
+from mask2camouflage.data.synthetic import make_scene, write_scenes
+from mask2camouflage.inference.build import build_network
+from mask2camouflage.inference.weights import write_weights
+from mask2camouflage.modeling.fast import fast_form, plain_form
+from mask2camouflage.modeling.preprocess import pad_to, padded_shape
+from mask2camouflage.ops.memory import reuse_freed_memory
+
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Setting:
+    device: str
+    height: int
+    width: int
+    batch: int
+    op: str
+    scratch: Path
+
+    def images(self, *shape: int) -> torch.Tensor:
+        return torch.randn(self.batch, 3, *shape, device=self.device)
+
+    @property
+    def longest(self) -> int:
+        return max(self.height, self.width)
+
+    def config(self, name: str) -> Any:
+        options = ["MODEL.TRUNK.PRETRAINED", False, "MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP", self.op]
+        options += ["INPUT.MIN_SIZE_TEST", self.longest, "INPUT.MAX_SIZE_TEST", self.longest]
+        return prediction_config(read_config(model_zoo.get_config_file(name)), options)
+
+    def masks(self, side: int) -> torch.Tensor:
+        labels = torch.from_numpy(make_scene(0, side, side)[1]).to(self.device)
+        return torch.stack([labels == 1, labels == 2])
+
+
+def _peer(setting: Setting) -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    stages: dict[str, Any] = {"out_features": ["stage1", "stage2", "stage3", "stage4"]}
+    trunk = transformers.ResNetConfig(**stages)
+    options: dict[str, Any] = {"backbone_config": trunk, "num_queries": 10, "num_labels": 1}
+    model: Any = transformers.Mask2FormerForUniversalSegmentation(
+        transformers.Mask2FormerConfig(**options)
+    )
+    return model.to(setting.device)
+
+
+def peer_predict(setting: Setting) -> Work:
+    """The network alone: it gets its input ready-made, and makes no masks."""
+    model = _peer(setting).eval()
+    images = setting.images(*padded_shape([(setting.height, setting.width)], 32))
+    return torch.no_grad()(lambda: model(images))
+
+
+def peer_with_our_allocator(setting: Setting) -> Work:
+    """Shows how much of our lead comes from Predictor's allocator setting."""
+    reuse_freed_memory()
+    return peer_predict(setting)
+
+
+def peer_train(setting: Setting) -> Work:
+    model, shape = _peer(setting), padded_shape([(setting.longest,) * 2], 32)
+    masks = [pad_to(setting.masks(setting.longest), shape).float()] * setting.batch
+    classes = [torch.zeros(2, dtype=torch.long, device=setting.device)] * setting.batch
+    images = setting.images(*shape)
+    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        model(images, mask_labels=masks, class_labels=classes).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+        optimizer.step()
+
+    return step
+
+
+def predict(name: str, setting: Setting) -> Work:
+    """Predictor with its defaults, from an RGB array to masks. Weights are random if none ship."""
+    model = name
+    if not read_config(model_zoo.get_config_file(name))["MODEL"].get("WEIGHTS"):
+        cfg, model = setting.config(name), str(setting.scratch / "random.safetensors")
+        write_weights(Path(model), build_network(cfg).state_dict(), describe(cfg), "")
+    predictor = Predictor(
+        model, device=setting.device, options=["MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP", setting.op]
+    )
+    photos = [make_scene(0, setting.height, setting.width)[0]] * setting.batch
+    return lambda: predictor(photos)
+
+
+def train(name: str, setting: Setting) -> Work:
+    """The trainer's own step in float32, with no feature cache, on a batch that is ready."""
+    from detectron2.utils.events import EventStorage
+
+    from mask2camouflage.data.training_stream import training_batches
+    from mask2camouflage.engine.trainer import Trainer
+
+    write_scenes(setting.scratch / "scenes", 1)
+    cfg = model_zoo.get_config(name)
+    cfg.MODEL.WEIGHTS, cfg.MODEL.TRUNK.PRETRAINED, cfg.MODEL.DEVICE = "", False, setting.device
+    cfg.MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP, cfg.OUTPUT_DIR = setting.op, str(setting.scratch)
+    cfg.DATASETS.TRAIN, cfg.DATASETS.TEST = (str(setting.scratch / "scenes"),), ()
+    cfg.INPUT.TRAIN_SIZE, cfg.INPUT.SCALE_RANGE = cfg.INPUT.SQUARE_SIZE or setting.longest, [1, 1]
+    cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.AMP.ENABLED = setting.batch, False
+    cfg.DATALOADER.FEATURE_CACHE, cfg.DATALOADER.NUM_WORKERS = "", 0
+    trainer: Any = Trainer(cfg)
+    trainer.batches = repeat(next(training_batches(cfg, trainer.records, seed=0)))
+    trainer.storage = EventStorage()
+    return trainer.run_step
+
+
+def stanet(fast: bool, setting: Setting) -> Work:
+    """The plain form is the equations as written: torch's default layout, and nothing folded."""
+    network = build_network(setting.config("stanet/R50")).to(setting.device).eval()
+    images = setting.images(768, 768)  # The 1.5x view of 512 x 512.
+    if fast:
+        network, images = fast_form(network), images.contiguous(memory_format=torch.channels_last)
+    else:
+        plain_form(network)
+    return torch.no_grad()(lambda: network(images))
+
+
+def write_jpeg(path: Path, width: int, height: int, seed: int = 0) -> Path:
+    """A scene with a camera's grain, so that the file is as heavy to decode as a real one."""
+    scene = Image.fromarray(make_scene(seed)[0]).resize((width, height))
+    grain = np.random.default_rng(seed).integers(0, 12, (height, width, 1), np.uint8)
+    Image.fromarray(np.minimum(np.asarray(scene), 240) + grain).save(path, quality=92)
+    return path
+
+
+def jpeg(width: int, height: int, setting: Setting) -> Work:
+    path = write_jpeg(setting.scratch / "photo.jpg", width, height)
+    predictor = Predictor(device=setting.device)
+    if not len(predictor(path)):
+        raise RuntimeError("nothing was found, so making the masks would not be timed")
+    return lambda: predictor(path)

@@ -1,0 +1,4 @@
+_BASE_: dinov2_small_short.yaml
+MODEL:
+  MASK2CAMOUFLAGE:
+    GSA: none

@@ -1,0 +1,11 @@
+# The budget under which docs/model_zoo.md compares dinov2_small's parts.
+_BASE_: ../dinov2_small.yaml
+MODEL:
+  WEIGHTS: ""
+  VIEWS:
+    DROPOUT: 0.0
+DATASETS:
+  HOLDOUT: 0.1
+  TEST: []
+SOLVER:
+  MAX_ITER: 600 # x 4 / 1,152 photos = 2 epochs

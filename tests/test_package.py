@@ -1,0 +1,138 @@
+"""The direction of imports, and the wheel as a user without Detectron2 gets it."""
+
+import ast
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import tomllib
+import venv
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, run_python
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from PIL import Image
+from pycocotools.coco import COCO
+
+from mask2camouflage import model_zoo
+from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
+
+PACKAGE = ROOT / "mask2camouflage"
+DETECTRON2_SIDE = {"detectron2", "fvcore", "iopath", "meta_arch", "data", "engine", "evaluation"}
+
+
+def imported_by(path):
+    """Top-level packages, and our own subpackages."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.level != 1:
+            names = [".".join(filter(None, (node.module, alias.name))) for alias in node.names]
+        else:
+            continue
+        yield from (name.removeprefix("mask2camouflage.").split(".")[0] for name in names)
+
+
+@pytest.mark.parametrize(
+    ("layer", "forbidden"),
+    [
+        ("ops", {"modeling", "inference", "config", "yacs"}),
+        ("modeling", {"inference", "config", "yacs"}),
+        ("inference", set()),
+    ],
+)
+def test_imports_point_one_way(layer, forbidden):
+    names = {name for path in (PACKAGE / layer).glob("*.py") for name in imported_by(path)}
+    assert "torch" in names and not names & (forbidden | DETECTRON2_SIDE)
+
+
+def needed_distributions(requirements):
+    """Those that pip would install for `requirements`, as this environment holds them."""
+    found, queue = {}, [Requirement(line) for line in requirements]
+    while queue:
+        wanted = queue.pop()
+        name = canonicalize_name(wanted.name)
+        if name not in found and (not wanted.marker or wanted.marker.evaluate({"extra": ""})):
+            found[name] = next(iter(importlib.metadata.distributions(name=name)), None)
+            queue += map(Requirement, (found[name] and found[name].requires) or [])
+    return found
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """A new environment with the wheel and only its declared dependencies.
+
+    Those are linked from this environment, as downloading torch again would take gigabytes.
+    """
+    home = tmp_path_factory.mktemp("wheel")
+    shutil.copytree(
+        ROOT,
+        home / "source",
+        ignore=shutil.ignore_patterns(".*", "output", "datasets", "build", "*.egg-info"),
+    )
+    run_python("-m", "build", "--no-isolation", "--outdir", home, home / "source")
+    shutil.rmtree(home / "source")
+    venv.create(home / "env", symlinks=True)
+    (wheel,) = home.glob("*.whl")
+    run_python(
+        "-m",
+        "pip",
+        "--python",
+        home / "env/bin/python",
+        "install",
+        "--no-deps",
+        "--no-index",
+        wheel,
+    )
+    (packages,) = home.glob("env/lib/python*/site-packages")
+    needed = needed_distributions(
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    )
+    for distribution in filter(None, needed.values()):
+        for top in {file.parts[0] for file in distribution.files or []} - {"..", "__pycache__"}:
+            if not (packages / top).exists() and Path(distribution.locate_file(top)).exists():
+                (packages / top).symlink_to(distribution.locate_file(top))
+    return home
+
+
+def run_installed(home, program, *arguments):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    return subprocess.run(
+        [home / "env/bin" / program, *arguments],
+        cwd=home,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_the_wheel_predicts_without_detectron2(installed):
+    (installed / "photos").mkdir()
+    Image.fromarray(make_scene(SAMPLE_SEED)[0]).save(installed / "photos/a.png")
+    done = run_installed(installed, "mask2camouflage", "predict", "photos/", "--output", "out/")
+    assert done.returncode == 0, done.stderr
+    assert len(COCO(installed / "out/predictions.json").anns) == 2
+
+
+def test_the_wheel_holds_every_config_and_model(installed):
+    code = (
+        "from mask2camouflage import model_zoo as z; "
+        "print(z.CONFIGS, len(z.names()), len(list(z.WEIGHTS.glob('*.safetensors'))))"
+    )
+    folder, configs, models = run_installed(installed, "python", "-c", code).stdout.split()
+    assert folder.startswith(str(installed)) and (int(configs), models) == (
+        len(model_zoo.names()),
+        "2",
+    )
+
+
+def test_what_needs_detectron2_says_so_in_one_line(installed):
+    for line in (("mask2camouflage", "data", "show", "photos"), ("python", ROOT / "train_net.py")):
+        done = run_installed(installed, *line)
+        assert (
+            done.returncode == 1
+            and done.stderr.count("\n") == 1
+            and "needs detectron2: " in done.stderr
+        )
