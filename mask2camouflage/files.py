@@ -5,6 +5,7 @@ import json
 import os
 import unicodedata
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,13 +63,29 @@ def stamp(path: Path) -> tuple[str, int, int]:
 
 def visible_files(folder: Path, suffixes: frozenset[str], recursive: bool = False) -> list[Path]:
     """Files with those suffixes in any case, less the extras that macOS and editors leave."""
-    return sorted(
-        path
-        for path in folder.glob("**/*" if recursive else "*")
-        if path.suffix.lower() in suffixes
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    found = []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        found += [
+            here / name
+            for name in files
+            if name[0] != "." and Path(name).suffix.lower() in suffixes
+        ]
+        # A link back to a folder above would never end.
+        above = {path.resolve() for path in (here, *here.parents)} if folders else set()
+        folders[:] = [
+            name
+            for name in folders
+            if recursive
+            and not name.startswith((".", "__MACOSX"))
+            and (here / name).resolve() not in above
+        ]
+    return sorted(found)
+
+
+def name_number(path: str) -> int:
+    """A 32-bit number from a file's name, which stays when its folder moves."""
+    return zlib.crc32(os.fsencode(Path(path).name))
 
 
 def portable_name(name: str) -> str:

@@ -211,6 +211,7 @@ def test_a_missing_set_says_where_we_looked_and_where_to_get_it(tmp_path, monkey
         ("annotations/instances_default.json", "images/default/a.jpg", "a.jpg"),  # CVAT
         ("annotations/instances_default.json", "images/day 1/a.jpg", "day 1/a.jpg"),
         ("_annotations.coco.json", "a.jpg", "a.jpg"),  # Roboflow
+        ("annotations/instances_train2017.json", "train2017/a.jpg", "a.jpg"),  # COCO
         ("result.json", "images/a.jpg", "/label-studio/data/upload/1/a.jpg"),  # Label Studio
         ("result.json", "images/a.jpg", "C:\\Users\\me\\images\\a.jpg"),
         ("mes données.json", unicodedata.normalize("NFD", "images/été 1.jpg"), "été 1.jpg"),
@@ -428,6 +429,7 @@ def test_binary_masks_in_any_form(mask, tmp_path):
         LABELS.astype(np.uint16) * 1000,
         np.array([[0, 0, 0], [0, 0, 200], [200, 0, 0]], np.uint8)[LABELS],
         palette_image(LABELS, [0, 0, 0, 9, 9, 9, 9, 9, 9]),
+        palette_image((LABELS + 2) % 3, [0, 0, 200, 200, 0, 0, 0, 0, 0]),
     ],
 )
 @pytest.mark.parametrize("folder", ["masks", "Instance"])
@@ -449,6 +451,40 @@ def test_pairs_are_made_by_name_and_strays_are_named(tmp_path, caplog):
     save(tmp_path / "images" / "b.png", PHOTO)
     with pytest.raises(InputError, match="same name"):
         load(str(tmp_path))
+
+
+def test_a_brighter_stray_value_does_not_erase_the_object(tmp_path):
+    mask = BYTES.copy()
+    mask[0, 0] = 255
+    assert np.array_equal(masks_of(pair(tmp_path, mask))[0], MASK)
+
+
+def test_a_photo_is_not_taken_for_a_mask(tmp_path):
+    with pytest.raises(InputError, match="like a photo"):
+        load(pair(tmp_path, PHOTO))
+
+
+def test_linked_folders_are_entered_and_loops_end(tmp_path):
+    pair(tmp_path / "elsewhere", MASK)
+    pair(tmp_path / "set", MASK)
+    for kind in ("images", "masks"):
+        (tmp_path / "set" / kind / "linked").symlink_to(tmp_path / "elsewhere" / kind)
+        (tmp_path / "set" / kind / "loop").symlink_to(tmp_path / "set" / kind)
+    assert len(masks_of(tmp_path / "set")) == 2
+
+
+def test_json_beside_masks(tiny_weights, tmp_path, caplog):
+    pair(tmp_path, MASK)
+    command("predict", tmp_path / "images", "--model", tiny_weights, "--output", tmp_path / "out")
+    shutil.copy(tmp_path / "out/predictions.json", tmp_path)
+    assert np.array_equal(masks_of(tmp_path), [MASK])
+    content = coco(["a.jpg"])
+    for annotation in content["annotations"]:
+        annotation["iscrowd"] = 1
+    write(tmp_path / "all.json", content)
+    dataset = load(pair(tmp_path, MASK, "added later"))
+    assert [annotation["iscrowd"] for annotation in dataset.annotations] == [0, 0]
+    assert "added later.jpg: has a mask, but is left out" in caplog.text
 
 
 def test_a_second_start_decodes_no_mask_unless_one_changed(tmp_path, monkeypatch):

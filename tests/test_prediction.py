@@ -24,9 +24,11 @@ from safetensors.torch import load_file, save_file
 from test_data import save, snapshot, turned
 
 from mask2camouflage import InputError, Predictor
+from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.data.synthetic import make_scene
 from mask2camouflage.inference import job, rle
 from mask2camouflage.inference.photos import read_header, read_photo
+from mask2camouflage.inference.pipeline import Pipeline, Prepared
 from mask2camouflage.inference.video import Video, video_writer
 from mask2camouflage.modeling.postprocess import Postprocessor
 
@@ -82,6 +84,12 @@ PALETTE = Image.fromarray(WIDE).quantize()
         ("palette.png", PALETTE, {}, np.asarray(PALETTE.convert("RGB"))),
         ("alpha.png", SEE_THROUGH, {}, np.where(LABELS[:40, :, None] > 0, 255, WIDE)),
         ("print.jpg", Image.fromarray(WIDE).convert("CMYK"), {"quality": 100}, WIDE),
+        (
+            "inks.jpg",
+            Image.fromarray(WIDE).convert("CMYK"),
+            {"quality": 100, "icc_profile": b"?"},
+            WIDE,
+        ),
         ("web.webp", WIDE, {"lossless": True}, WIDE),
         ("CAMERA.JPG", WIDE, {"quality": 100, "subsampling": 0}, WIDE),
         ("turned.jpg", np.rot90(WIDE), {"quality": 100, "subsampling": 0, **turned(6)}, WIDE),
@@ -159,6 +167,31 @@ def test_a_24_megapixel_photo_makes_no_float_mask_at_full_size():
         e.self_cpu_memory_usage for e in profile.events() if e.self_cpu_memory_usage > 20e6
     )
     assert large == [found.masks.numel(), 4 * found.foreground.numel()]
+
+
+def test_the_second_look_sharpens_a_small_object_in_its_place():
+    def find_white(images):
+        """A network that sees at a quarter of the resolution."""
+        logits = 20 * F.avg_pool2d(images[:, :1], 4)
+        return {
+            "class_logits": torch.tensor([[[3.0, 0]]]).expand(len(images), 1, 2),
+            "mask_logits": logits,
+        }
+
+    truth = np.zeros((300, 500), bool)
+    truth[243:290, 61:112] = True
+    photo, errors = Image.fromarray(truth).convert("RGB"), []
+    for share in (0, 0.4):
+        options = ["INPUT.SQUARE_SIZE", 64, "TEST.SECOND_LOOK", share]
+        pipeline = Pipeline(prediction_config(read_config(TINY), options), 32)
+        (found,) = pipeline.detect(
+            find_white, [Prepared(photo, pipeline.resize(photo))], [truth.shape], 0.3
+        )
+        errors.append((found.masks[0].numpy() != truth).sum())
+    assert errors[1] < errors[0] / 2 and found.boxes[0].tolist() == pytest.approx(
+        [61, 243, 112, 290], abs=3
+    )
+    assert ((found.foreground > 0.5).numpy() != truth).sum() < errors[0]
 
 
 def test_one_object_is_not_shown_twice():

@@ -410,6 +410,7 @@ def test_the_feature_cache(scenes, tmp_path, monkeypatch):
         == step("INPUT.TRAIN_SIZE", 32)[1]
         == 12
     )
+    assert step("MODEL.TRUNK.FIRST_STRIDE", 8)[1] == 12
     before = snapshot(cache)
     monkeypatch.setattr(
         "mask2camouflage.engine.feature_cache.save_file", lambda _, path: fill_disk(path)

@@ -1,9 +1,8 @@
 """Data sets in Detectron2's catalogues, and the classes that they bring."""
 
-import zlib
+import logging
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from detectron2.data import DatasetCatalog, MetadataCatalog
@@ -11,8 +10,11 @@ from detectron2.structures import BoxMode
 
 from ..engine import compat  # noqa: F401
 from ..errors import InputError
+from ..files import name_number
 from .layouts import STANDARD_NAMES
 from .loading import load
+
+logger = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 Classes = list[list[Any]]  # Each class's COCO category id and name.
@@ -73,6 +75,10 @@ def joint_classes(sets: Sequence[Classes]) -> Classes:
             if name not in (known for _, known in joint):
                 taken = [used for used, _ in joint]
                 joint.append([max(taken) + 1 if number in taken else number, name])
+    elif len(names := {classes[0][1] for classes in sets}) > 1:
+        logger.warning(
+            "Each set has one class, so %s are all taken as %r.", sorted(names), joint[0][1]
+        )
     return joint
 
 
@@ -114,7 +120,7 @@ def hold_out(records: list[Record], classes: Classes, share: float) -> list[Reco
     aside: list[Record] = []
     rest: list[Record] = []
     for record in records:
-        chosen = zlib.crc32(Path(record["file_name"]).name.encode()) < share * 2**32
+        chosen = name_number(record["file_name"]) < share * 2**32
         (aside if chosen else rest).append(record)
     if not aside or not rest:
         raise InputError(

@@ -87,10 +87,11 @@ def check(paths: Sequence[str]) -> int:
             dataset.problems.append(Problem(name, "holds no photo with truth", True))
         counts = Counter(annotation["category_id"] for annotation in dataset.annotations)
         classes = ", ".join(f"{item['name']} {counts[item['id']]}" for item in dataset.categories)
+        crowds = sum(annotation["iscrowd"] for annotation in dataset.annotations)
         empty = len(dataset.images) - len(dataset.by_image())
         print(
             f"{name}: {len(dataset.images)} photos, {len(dataset.annotations)} objects "
-            f"({classes}), {empty} photos with none"
+            f"({classes}), {crowds} of them crowds, {empty} photos with none"
         )
         for problem in dataset.problems:
             print(f"  {'error' if problem.fatal else 'warning'}: {problem.file}: {problem.cause}")

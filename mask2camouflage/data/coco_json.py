@@ -100,6 +100,11 @@ def _read(content: dict[str, Any], source: Source, need_photos: bool) -> Dataset
             )
         except InputError as error:
             dataset.problems.append(Problem.from_error(error))
+    # Some tools flag every painted mask as a crowd, which would leave nothing to learn.
+    if dataset.annotations and all(annotation["iscrowd"] for annotation in dataset.annotations):
+        dataset.problems.append(Problem(str(source.json), "all masks are crowds; read as objects"))
+        for annotation in dataset.annotations:
+            annotation["iscrowd"] = 0
     return dataset
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..files import visible_files
 from ..inference.photos import PHOTO_SUFFIXES
+from ..inference.rle import PREDICTIONS_MARK
 
 # Folder names, in any case and in order of preference.
 PHOTO_FOLDERS = ("imgs", "image", "images", "im", "photos")
@@ -194,7 +195,7 @@ def _same_set(source: Source, other: Source) -> bool:
 
 
 def _json_source(file: Path) -> Source:
-    # CVAT keeps annotations/instances_train.json beside images/train.
+    # annotations/instances_train.json goes with images/train in CVAT, and with train in COCO.
     subset = file.stem.split("_")[-1]
     folders = [
         folder for parent in file.parents[:2] if (folder := _subfolder(parent, PHOTO_FOLDERS))
@@ -209,7 +210,7 @@ def _json_source(file: Path) -> Source:
     places = [
         *known,
         file.parent,
-        *(folder / subset for folder in folders),
+        *(folder / subset for folder in (*folders, *file.parents[:2])),
         *folders,
         *file.parents[1:2],
     ]
@@ -218,7 +219,12 @@ def _json_source(file: Path) -> Source:
 
 def _is_coco(file: Path) -> bool:
     content = file.read_bytes()
-    return b'"annotations"' in content and b'"images"' in content
+    # What `predict` wrote is truth only if the user names it.
+    return (
+        b'"annotations"' in content
+        and b'"images"' in content
+        and PREDICTIONS_MARK.encode() not in content
+    )
 
 
 def folder_source(folder: Path) -> Source | None:

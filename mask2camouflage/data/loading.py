@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from .mask_folders import read_mask_folders
 
 logger = logging.getLogger(__name__)
 
-READER_VERSION = 1  # Raise it when the same files would be read differently.
+READER_VERSION = 2  # Raise it when the same files would be read differently.
 
 
 def _cached_mask_folders(source: Source) -> Dataset:
@@ -41,17 +42,27 @@ def read_source(source: Source, need_photos: bool = True) -> Dataset:
     if not source.json:
         return _cached_mask_folders(source)
     dataset = read_coco_json(source, need_photos)
-    if source.masks and dataset.images:  # The binary metrics' truth is these masks, not polygons.
-        photos = (Path(dataset.images[0]["file_name"]).parent,)
-        binary = _cached_mask_folders(replace(source, json=None, instances=None, photos=photos))
-        masks = binary.by_image()
-        truth = {
-            image["file_name"]: foreground_of(image, masks[image["id"]]) for image in binary.images
-        }
-        for image in dataset.images:
-            if image["file_name"] in truth:
-                image["foreground"] = truth[image["file_name"]]
+    if dataset.images and (source.masks or source.instances):
+        _add_mask_folders(dataset, source)
     return dataset
+
+
+def _add_mask_folders(dataset: Dataset, source: Source) -> None:
+    """Beside a JSON file, masks are the binary metrics' truth, and show what the file lacks."""
+    listed = {image["file_name"]: image for image in dataset.images}
+    photos = Path(os.path.commonpath([Path(file).parent for file in listed]))
+    instances = None if source.masks else source.instances
+    folders = _cached_mask_folders(
+        replace(source, json=None, instances=instances, photos=(photos,))
+    )
+    masks = folders.by_image()
+    for image in folders.images:
+        if image["file_name"] in listed:
+            listed[image["file_name"]]["foreground"] = foreground_of(image, masks[image["id"]])
+        else:
+            cause = f"has a mask, but is left out: {source.json} is used, and does not list it"
+            dataset.problems.append(Problem(image["file_name"], cause))
+    dataset.problems += [problem for problem in folders.problems if problem.fatal]
 
 
 def load(name: str) -> Dataset:

@@ -1,7 +1,5 @@
 """From a data set's record to a model's input."""
 
-import zlib
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -12,6 +10,7 @@ from detectron2.data import transforms
 from detectron2.structures import BitMasks, Boxes, Instances
 
 from ..errors import InputError
+from ..files import name_number
 from ..inference import rle
 from ..inference.build import check_choice
 from ..inference.photos import read_photo
@@ -38,7 +37,12 @@ class EvaluationMapper:
 
     def __call__(self, record: Record) -> Record:
         photo = _photo_of(record)
-        return record | {"image": self.resize(photo), "height": photo.height, "width": photo.width}
+        return record | {
+            "image": self.resize(photo),
+            "photo": photo,
+            "height": photo.height,
+            "width": photo.width,
+        }
 
 
 class TrainingMapper:
@@ -67,7 +71,7 @@ class TrainingMapper:
             scene = scene.resized(*(max(1, round(side / excess)) for side in photo.shape[1::-1]))
 
         variant = record["variant"] if "variant" in record else int(np.random.randint(2**31))
-        rng = np.random.default_rng([zlib.crc32(Path(record["file_name"]).name.encode()), variant])
+        rng = np.random.default_rng([name_number(record["file_name"]), variant])
         if self.kind == "scenes":
             if record.get("binary") and scene.masks:
                 parts = split_distant_parts(scene.masks[0])

@@ -51,7 +51,9 @@ def _read_sample(photo: Path, mask_file: Path | None, instance_file: Path | None
             sample.problems += alignment_problems(alignment, path)
             sample.binary = path == mask_file and not looks_like_instances(picture)
             masks, strays = (
-                ([binary_mask(picture)], 0) if sample.binary else instance_masks(picture, path)
+                ([binary_mask(picture, path)], 0)
+                if sample.binary
+                else instance_masks(picture, path)
             )
             if strays:
                 sample.problems.append(

@@ -40,14 +40,19 @@ def read_mask(path: Path) -> MaskPicture:
             )
             labels = np.where(levels > 0, labels + 1, 0)
         if image.mode == "P":
-            labels = np.asarray(image)
-            levels = levels if levels.any() else labels
+            indices = np.asarray(image)
+            # Indices are the instances, unless an editor has moved black away from index 0.
+            if levels.all() or not levels.any() or ((levels == 0) == (indices == 0)).all():
+                labels = indices
+            levels = levels if levels.any() else indices
         return MaskPicture(levels, labels, lossy)
 
 
-def binary_mask(mask: MaskPicture) -> np.ndarray:
+def binary_mask(mask: MaskPicture, path: Path) -> np.ndarray:
     """Above 128 of 255, as the field's toolboxes have it, whatever the picture's own top value."""
     top = 255.0 if mask.lossy else float(mask.levels.max())
+    if ((mask.levels > 0.1 * top) & (mask.levels < 0.9 * top)).mean() > 0.5:
+        raise InputError(f"{path}: is mostly mid-tones, like a photo; a mask is black and white")
     return np.asarray(mask.levels > top * 128 / 255)
 
 
@@ -58,11 +63,13 @@ def looks_like_instances(mask: MaskPicture) -> bool:
     if mask.lossy or len(values) < 2:
         return False
     corner = labels[:-1, :-1]
-    flat = corner[(corner != 0) & (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])]
-    solid = int(
-        (np.bincount(np.searchsorted(values, flat), minlength=len(values)) > counts / 2).sum()
-    )
-    return solid >= 2 and 2 * solid >= len(values)
+    flat = (corner != 0) & (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])
+    solid = values[
+        np.bincount(np.searchsorted(values, corner[flat]), minlength=len(values)) > counts / 2
+    ]
+    if len(solid) == 1 and len(values) <= 4:  # Not if a threshold would erase the one solid area.
+        return bool(mask.levels[labels == solid[0]][0] <= mask.levels.max() / 2)
+    return len(solid) >= 2 and 2 * len(solid) >= len(values)
 
 
 def instance_masks(mask: MaskPicture, path: Path) -> tuple[list[np.ndarray], int]:

@@ -26,8 +26,8 @@ class FeatureCache:
     """Stands in for `trunk.first_part`.
 
     An entry's name is a hash of the very pixels that enter the trunk, in a folder named by a hash
-    of the trunk's frozen weights and of the precision. So no entry can serve other photos, other
-    augmentation or another trunk, and runs can share a cache.
+    of the trunk's frozen weights, its structure and the precision. So no entry can serve other
+    photos, other augmentation or another trunk, and runs can share a cache.
     """
 
     def __init__(self, trunk: Trunk, root: Path, settings: str) -> None:
@@ -37,7 +37,7 @@ class FeatureCache:
                 weights.update(name.encode())
                 weights.update(_bytes(tensor))
         self.trunk = trunk
-        self.folder = root / digest(weights.hexdigest(), settings)
+        self.folder = root / digest(weights.hexdigest(), settings + trunk.structure())
         self.folder.mkdir(parents=True, exist_ok=True)
         self.full = False
 

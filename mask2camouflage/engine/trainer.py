@@ -17,7 +17,7 @@ from detectron2.modeling import build_model
 from detectron2.utils import comm
 from torch.nn.parallel import DistributedDataParallel
 
-from ..data.catalog import Record, hold_out, training_records
+from ..data.catalog import Record, class_mapping, classes_of, hold_out, training_records
 from ..data.training_stream import training_batches
 from ..errors import InputError
 from ..files import cache_dir
@@ -74,6 +74,8 @@ class Trainer(DefaultTrainer):
         if cfg.DATASETS.HOLDOUT:
             self.records = hold_out(self.records, cfg.MODEL.CLASSES, cfg.DATASETS.HOLDOUT)
         self.test_sets = read_test_sets(cfg)  # Now, so that a fault in them does not wait a day.
+        for name in self.test_sets:
+            class_mapping(cfg.MODEL.CLASSES, classes_of(name), name)
         logger.info("Training on %d photos; classes: %s", len(self.records), cfg.MODEL.CLASSES)
 
         self.seed = comm.all_gather(cfg.SEED if cfg.SEED >= 0 else secrets.randbits(31))[0]

@@ -15,7 +15,8 @@ from ..errors import InputError
 from ..files import stamp, visible_files
 from .output_folder import Item, OutputFolder, save_picture
 from .photos import PHOTO_SUFFIXES
-from .predictor import Predictor, Prepared
+from .pipeline import Prepared
+from .predictor import Predictor
 from .result import Result
 from .video import VIDEO_SUFFIXES, Video, video_writer
 

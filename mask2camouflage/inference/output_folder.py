@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..files import atomic, digest, stamp
 from .drawing import COLOURS
 from .result import Result, foreground_bytes
+from .rle import PREDICTIONS_MARK
 from .video import VIDEO_SUFFIXES
 
 _PALETTE = bytes([0, 0, 0, *itertools.islice(itertools.cycle(itertools.chain(*COLOURS)), 3 * 255)])
@@ -180,7 +181,7 @@ class OutputFolder:
             "annotations": ({"id": number, **row} for number, row in enumerate(rows, 1)),
         }
         with atomic(self.json) as scratch, scratch.open("w") as file:
-            file.write('{"info": {"description": "model-labelled by mask2camouflage"}')
+            file.write('{"info": ' + json.dumps({"description": PREDICTIONS_MARK}))
             for section, values in sections.items():
                 file.write(f',\n"{section}": [')
                 file.writelines(

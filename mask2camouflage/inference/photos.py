@@ -4,7 +4,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +95,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         image = _from_array(np.asarray(image).clip(0, 1))
     elif image.mode == "CMYK" and image.info.get("icc_profile"):
         inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
+        with suppress(
+            ImageCms.PyCMSError, OSError
+        ):  # A viewer ignores a profile that does not fit.
+            image = ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

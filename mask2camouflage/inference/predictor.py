@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, cast, overload
+from typing import Any, cast, overload
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from yacs.config import CfgNode
 
@@ -20,7 +19,7 @@ from ..modeling.network import Network, Outputs
 from ..ops.memory import reuse_freed_memory
 from .build import build_network, downloaded_keys
 from .photos import PhotoLike, read_photo
-from .pipeline import Pipeline
+from .pipeline import Pipeline, Prepared
 from .result import Result
 from .weights import Weights, load_whole, read_weights
 
@@ -71,11 +70,6 @@ def load_network(cfg: CfgNode, weights: Weights) -> Network:
     network = build_network(cfg)
     load_whole(network, weights, downloaded_keys(cfg, network))
     return network.eval()
-
-
-class Prepared(NamedTuple):
-    photo: Image.Image
-    resized: Tensor
 
 
 class Predictor:
@@ -130,7 +124,7 @@ class Predictor:
         return Prepared(upright, self.pipeline.resize(upright))
 
     def predict(self, batch: Sequence[Prepared]) -> list[Result]:
-        images = [item.resized.to(self.device) for item in batch]
+        images = [Prepared(photo, resized.to(self.device)) for photo, resized in batch]
         sizes = [item.photo.size[::-1] for item in batch]
         results = []
         for item, found in zip(

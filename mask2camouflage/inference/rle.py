@@ -8,6 +8,8 @@ from pycocotools import mask as coco_mask
 
 RLE = dict[str, Any]
 
+PREDICTIONS_MARK = "model-labelled by mask2camouflage"  # In the "info" of files that we write.
+
 # pycocotools 2.0.11 sets this off in NumPy 2 at every decode.
 warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
 

@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..inference import build
 from ..inference.convert import to_our_layout
 from ..inference.photos import read_photo
-from ..inference.pipeline import Pipeline
+from ..inference.pipeline import Pipeline, Prepared
 from ..inference.result import to_instances
 from ..inference.weights import required_keys, summarise
 from ..modeling.layers import recompute_activations
@@ -107,10 +107,10 @@ class Segmenter(Network):
             )
             for record in inputs
         ]
-        resized = [self._at_test_size(record["image"]).to(self.device) for record in inputs]
+        photos = [self._prepared(record) for record in inputs]
         return [
             {"instances": to_instances(found), "foreground": found.foreground}
-            for found in self.pipeline.detect(self.outputs, resized, sizes, threshold=0)
+            for found in self.pipeline.detect(self.outputs, photos, sizes, threshold=0)
         ]
 
     def losses(
@@ -118,12 +118,13 @@ class Segmenter(Network):
     ) -> dict[str, Tensor]:
         raise NotImplementedError
 
-    def _at_test_size(self, image: Tensor) -> Tensor:
+    def _prepared(self, record: Record) -> Prepared:
+        image, square = record["image"], self.pipeline.resize.square
+        photo = record.get("photo") or read_photo(image.byte().permute(1, 2, 0).cpu().numpy())
         # Detectron2's stock predictor and mapper cannot stretch to a square, so it is done here.
-        square = self.pipeline.resize.square
-        if not square or image.shape[1:] == (square, square):
-            return image
-        return self.pipeline.resize(read_photo(image.byte().permute(1, 2, 0).cpu().numpy()))
+        if square and image.shape[1:] != (square, square):
+            image = self.pipeline.resize(photo)
+        return Prepared(photo, image.to(self.device))
 
     def _target(self, record: Record, shape: Sequence[int]) -> Target:
         instances = record["instances"].to(self.device)

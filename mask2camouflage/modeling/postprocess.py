@@ -22,6 +22,14 @@ class Detections(NamedTuple):
     foreground: Tensor  # H x W in [0, 1]
 
 
+def queries_of(outputs: Outputs) -> tuple[Tensor, Tensor]:
+    """Q x H x W mask logits and Q x K class probabilities. STANet's map is its one query."""
+    if "class_logits" in outputs:
+        return outputs["mask_logits"], outputs["class_logits"].float().softmax(-1)[:, :-1]
+    logits = outputs["foreground_logits"]
+    return logits, torch.ones(1, 1, device=logits.device)
+
+
 @dataclass(frozen=True)
 class Postprocessor:
     detections: int
@@ -35,19 +43,19 @@ class Postprocessor:
         valid: Sequence[int],
         size: Sequence[int],
         threshold: float,
+        trust: float = 1.0,
     ) -> Detections:
-        """`outputs` has no batch axis. The photo filled `valid` of an input of size `padded`."""
+        """`outputs` has no batch axis. The photo filled `valid` of an input of size `padded`.
+
+        `trust` scales the scores.
+        """
 
         def working(logits: Tensor) -> Tensor:
             logits = resize(logits[None].float(), padded)[..., : valid[0], : valid[1]]
             return (resize(logits, size) if size[0] * size[1] <= WORKING_PIXELS else logits)[0]
 
-        if "class_logits" in outputs:
-            logits = working(outputs["mask_logits"])
-            likelihoods = outputs["class_logits"].float().softmax(-1)[:, :-1]
-        else:  # STANet: its map is its one instance.
-            logits = working(outputs["foreground_logits"])
-            likelihoods = logits.new_ones(1, 1)
+        coarse, likelihoods = queries_of(outputs)
+        logits = working(coarse)
         inside, probabilities = (logits > 0).float(), logits.sigmoid()
         presence = likelihoods.sum(1)[:, None, None]
         foreground = (presence * probabilities).amax(0).clamp_(max=1)
@@ -61,7 +69,7 @@ class Postprocessor:
             extent += unclaimed.sum() - inside.flatten(1) @ unclaimed.flatten()
         quality = torch.linalg.vecdot(probabilities.flatten(1), inside.flatten(1)) / extent
         scores, queries, classes = self._rank(
-            inside.flatten(1), likelihoods * quality[:, None], threshold
+            inside.flatten(1), trust * likelihoods * quality[:, None], threshold
         )
 
         masks = torch.empty(len(queries), *size, dtype=torch.bool, device=logits.device)

@@ -33,6 +33,10 @@ class Trunk(nn.Module):
         """The keys of `first_part`'s result."""
         return [str(level) for level in range(len(self.channels))]
 
+    def structure(self) -> str:
+        """What shapes `first_part`'s result, besides the weights and the names of its keys."""
+        return repr((self.net, self.strides))
+
     def first_part(self, images: Tensor) -> Features:
         raise NotImplementedError
 
@@ -131,6 +135,9 @@ class PatchTrunk(Trunk):
     def frozen_names(self) -> list[str]:
         kept = {block for block in self.blocks if block < self.last_frozen} | {self.last_frozen}
         return [str(block) for block in sorted(kept)]
+
+    def structure(self) -> str:
+        return ""  # Keys name their blocks, so runs that read or tune others can share a cache.
 
     def first_part(self, images: Tensor) -> Features:
         patches = self.net.patch_embed(images)

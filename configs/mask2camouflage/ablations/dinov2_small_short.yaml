@@ -9,3 +9,5 @@ DATASETS:
   TEST: []
 SOLVER:
   MAX_ITER: 600 # x 4 / 1,152 photos = 2 epochs
+TEST:
+  SECOND_LOOK: 0.0
