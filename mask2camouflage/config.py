@@ -115,6 +115,8 @@ _KEYS: dict[str, Any] = {
         "EXPECTED_IOU_SCORES": False,
         # Drop repeats of an object even at threshold 0, which is what the evaluator sees.
         "DROP_DUPLICATES": False,
+        # Return large, distant parts of one mask as separate instances.
+        "SPLIT_DISTANT_PARTS": False,
         # Where all objects fit in a window of at most this share of the photo, predict again on
         # that window alone; 0 for never.
         "SECOND_LOOK": 0.0,

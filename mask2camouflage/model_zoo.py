@@ -6,7 +6,7 @@ from typing import Any
 from .errors import InputError
 
 DEFAULT_MODEL = "dinov2_small"
-DEFAULT_THRESHOLD = 0.3
+DEFAULT_THRESHOLD = 0.5
 SCHEME = "mask2camouflage://"
 
 _PACKAGE = Path(__file__).resolve().parent

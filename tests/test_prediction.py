@@ -194,6 +194,14 @@ def test_the_second_look_sharpens_a_small_object_in_its_place():
     assert ((found.foreground > 0.5).numpy() != truth).sum() < errors[0]
 
 
+def test_distant_animals_in_one_query_come_back_as_two():
+    logits = torch.full((1, 32, 32), -9.0)
+    logits[0, :8, :8] = logits[0, 24:, 26:] = 9
+    outputs = {"class_logits": torch.tensor([[3.0, 0]]), "mask_logits": logits}
+    found = Postprocessor(10, False, True, True)(outputs, (32, 32), (32, 32), (32, 32), 0.3)
+    assert sorted(found.boxes.tolist()) == [[0, 0, 8, 8], [26, 24, 32, 32]]
+
+
 def test_one_object_is_not_shown_twice():
     logits = torch.full((3, 8, 8), -9.0)
     logits[0, :4, :4] = logits[1, :4, :3] = logits[2, 5:, 5:] = 9

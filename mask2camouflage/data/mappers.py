@@ -15,8 +15,9 @@ from ..inference import rle
 from ..inference.build import check_choice
 from ..inference.photos import read_photo
 from ..inference.pipeline import build_resizer, fed_size
+from ..modeling.parts import split_distant_parts
 from ..modeling.postprocess import enclosing_boxes
-from .scene_augmentation import Scene, random_scene, split_distant_parts
+from .scene_augmentation import Scene, random_scene
 
 Record = dict[str, Any]
 

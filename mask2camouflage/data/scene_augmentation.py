@@ -48,21 +48,6 @@ class Scene:
         return left, top, width, height
 
 
-def split_distant_parts(mask: np.ndarray) -> list[np.ndarray]:
-    """Read large, well separated parts of a binary mask as several animals.
-
-    Touching animals stay one, and so does one animal behind twigs: the gap must pass a quarter of
-    the mask's side length, and the second part a fifth of the first.
-    """
-    inside = mask > 127
-    distance = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
-    count, parts = cv2.connectedComponents((distance <= 0.12 * inside.sum() ** 0.5).view(np.uint8))
-    areas = np.bincount(parts[inside], minlength=count)
-    if (areas > 0.2 * areas.max()).sum() < 2:
-        return [mask]
-    return [mask * (parts == part) for part in np.flatnonzero(areas > 0.03 * areas.max())]
-
-
 def random_scene(scene: Scene, size: int, variant: int, rng: np.random.Generator) -> Scene:
     """Every fourth variant is the whole photo; the rest are zooms, twins or empty background."""
     if variant % 2:

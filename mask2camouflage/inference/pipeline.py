@@ -48,7 +48,10 @@ class Pipeline:
         self.size_divisibility = size_divisibility
         self.second_look = cfg.TEST.SECOND_LOOK
         self.postprocess = Postprocessor(
-            cfg.TEST.DETECTIONS_PER_IMAGE, cfg.TEST.EXPECTED_IOU_SCORES, cfg.TEST.DROP_DUPLICATES
+            cfg.TEST.DETECTIONS_PER_IMAGE,
+            cfg.TEST.EXPECTED_IOU_SCORES,
+            cfg.TEST.DROP_DUPLICATES,
+            cfg.TEST.SPLIT_DISTANT_PARTS,
         )
 
     def batch(self, images: Sequence[Tensor]) -> Tensor:

@@ -9,8 +9,11 @@ from torch import Tensor
 
 from .layers import resize
 from .network import Outputs
+from .parts import split_distant_parts
 
 WORKING_PIXELS = 2**19  # Larger photos are scored at the network's size, and enlarged in bands.
+FAINTEST = 0.1  # A weaker hint of an object is not worth further work.
+CLEAR_GAP = 0.6  # Wider than in training: the network's own grouping yields to clear cases only.
 DUPLICATE_OVERLAP = 0.7  # The share of the smaller of two masks that lies in the other.
 
 
@@ -35,6 +38,7 @@ class Postprocessor:
     detections: int
     expected_iou: bool
     always_drop_duplicates: bool
+    split_parts: bool = False
 
     def __call__(
         self,
@@ -56,6 +60,8 @@ class Postprocessor:
 
         coarse, likelihoods = queries_of(outputs)
         logits = working(coarse)
+        if self.split_parts:
+            logits, likelihoods = _with_parts_split(logits, likelihoods)
         inside, probabilities = (logits > 0).float(), logits.sigmoid()
         presence = likelihoods.sum(1)[:, None, None]
         foreground = (presence * probabilities).amax(0).clamp_(max=1)
@@ -101,6 +107,27 @@ class Postprocessor:
             kept = _distinct(inside, queries[kept].tolist())
         kept = kept[: self.detections]
         return scores[kept], queries[kept], classes[kept]
+
+
+def _with_parts_split(logits: Tensor, likelihoods: Tensor) -> tuple[Tensor, Tensor]:
+    """A query that has taken several distant animals becomes one query for each."""
+    maps, queries = [], []
+    for query, presence in enumerate(likelihoods.sum(1).tolist()):
+        inside = logits[query] > 0
+        parts = split_distant_parts(inside.cpu().numpy(), CLEAR_GAP) if presence >= FAINTEST else []
+        others = (inside & ~torch.from_numpy(part).to(inside.device) for part in parts)
+        own = (
+            [torch.where(other, -logits[query], logits[query]) for other in others]
+            if len(parts) > 1
+            else [logits[query]]
+        )
+        maps += own
+        queries += [query] * len(own)
+    return (
+        (torch.stack(maps), likelihoods[queries])
+        if len(maps) > len(logits)
+        else (logits, likelihoods)
+    )
 
 
 def _distinct(masks: Tensor, ranked: list[int]) -> list[int]:

@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 
 from .network import Outputs
-from .postprocess import Detections, enclosing_boxes, queries_of
+from .postprocess import FAINTEST, Detections, enclosing_boxes, queries_of
 
-FAINTEST = 0.1  # A weaker hint of an object is not followed up.
 NARROWEST = 0.3  # The window's least side, as a share of the photo's.
 MOST_STRETCH = 1.5
 

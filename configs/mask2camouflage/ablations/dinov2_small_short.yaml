@@ -11,3 +11,4 @@ SOLVER:
   MAX_ITER: 600 # x 4 / 1,152 photos = 2 epochs
 TEST:
   SECOND_LOOK: 0.0
+  SPLIT_DISTANT_PARTS: false
