@@ -209,6 +209,8 @@ def _like(default: Any, value: Any) -> Any:
     """Spare users yacs's strictness: 1 is a fine float, and 2024 a fine folder name."""
     if isinstance(default, Mapping) and isinstance(value, Mapping):
         return {key: _like(default.get(key), item) for key, item in value.items()}
+    if isinstance(default, str) and value is None:
+        return ""
     if isinstance(default, float) and isinstance(value, int | str):
         return float(value)
     if isinstance(default, str) and isinstance(value, int | str) and str(value)[:1].isdigit():

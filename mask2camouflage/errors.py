@@ -1,6 +1,8 @@
 """The one exception that commands print without a traceback."""
 
 import importlib.util
+import io
+import sys
 from collections.abc import Callable
 
 
@@ -34,6 +36,8 @@ def require(module: str, purpose: str) -> None:
 
 def run_command(action: Callable[[], object]) -> None:
     """Run a command's work. What the user can mend ends it with one message, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # File names need not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         action()
     except (InputError, OSError) as error:

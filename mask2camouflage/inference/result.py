@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..errors import require
+from ..instances import to_instances
 from ..modeling.postprocess import Detections
 from . import rle
 from .drawing import draw_instances
@@ -17,19 +17,6 @@ from .drawing import draw_instances
 def foreground_bytes(foreground: np.ndarray) -> np.ndarray:
     """The 8-bit map that the field saves and scores: times 255, truncated."""
     return (foreground * 255).astype(np.uint8)
-
-
-def to_instances(found: Detections) -> Any:
-    require("detectron2", "converting to Instances")
-    from detectron2.structures import Boxes, Instances
-
-    return Instances(
-        tuple(found.foreground.shape),
-        pred_masks=found.masks,
-        scores=found.scores,
-        pred_boxes=Boxes(found.boxes),
-        pred_classes=found.classes,
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

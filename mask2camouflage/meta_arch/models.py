@@ -16,8 +16,8 @@ from ..inference import build
 from ..inference.convert import to_our_layout
 from ..inference.photos import read_photo
 from ..inference.pipeline import Pipeline, Prepared
-from ..inference.result import to_instances
 from ..inference.weights import required_keys, summarise
+from ..instances import to_instances
 from ..modeling.layers import recompute_activations
 from ..modeling.losses import SetCriterion, Target, stanet_loss
 from ..modeling.matcher import LossWeights
