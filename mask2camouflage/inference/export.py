@@ -80,6 +80,11 @@ def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> st
         require(module, "exporting to ONNX")
     import onnx
 
+    if cfg.MODEL.TRUNK.NAME.startswith("swin") and not cfg.INPUT.SQUARE_SIZE:
+        raise InputError(
+            f"{weights.path}: Swin's windows cannot be traced at a free size. "
+            "Export it with a config that sets INPUT.SQUARE_SIZE"
+        )
     cfg.MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP = "portable"
     network = fast_form(load_network(cfg, weights))
     multiple, square = network.backbone.size_divisibility, build_resizer(cfg).square
