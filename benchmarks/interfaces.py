@@ -20,6 +20,7 @@ from breakdown import seconds
 from mask2camouflage import Predictor, model_zoo
 from mask2camouflage.data.loading import load
 from mask2camouflage.inference.export import export_model
+from mask2camouflage.modeling.network import Outputs
 
 
 def once(work: Callable[[], object]) -> float:
@@ -39,22 +40,26 @@ def network_seconds(predictor: Predictor, photo: str) -> float:
 
 
 def folder(data: str, scratch: Path) -> None:
-    photos = [image["file_name"] for image in load(data).images[:200]]
-    predictor = Predictor()
-    network = network_seconds(predictor, photos[0])
-    start_up = command("predict", photos[0], "--output", scratch / "one") - network
-    whole = command("predict", *photos, "--output", scratch / "all")
-    network = (network + network_seconds(predictor, photos[0])) / 2
-    print(
-        f"--help: {command('--help'):.2f} s. Start-up: {start_up:.1f} s. Network: {network:.3f} s"
-    )
-    print(
-        f"predict, {len(photos)} photos: {whole:.1f} s, "
-        f"{(whole - start_up) / (network * len(photos)):.2f}x the network"
-    )
-    print(f"again: {command('predict', *photos, '--output', scratch / 'all'):.1f} s")
-    if len(photos) == len(load(data).images):
-        print(f"evaluate: {command('evaluate', scratch / 'all', data):.1f} s")
+    photos = [image["file_name"] for image in load(data).images]
+    predictor, passes = Predictor(), []
+    network = predictor.network
+
+    def timed(images: torch.Tensor) -> Outputs:
+        start = time.perf_counter()
+        outputs = network(images)
+        passes.append(time.perf_counter() - start)
+        return outputs
+
+    predictor.network = timed
+    python = once(partial(deque, map(predictor, photos), 0))
+    print(f"{len(photos)} photos: {len(passes)} network passes in {sum(passes):.1f} s")
+    print(f"Predictor: {python:.1f} s, {python / sum(passes):.2f}x the network")
+    whole = command("predict", *photos, "--output", scratch)
+    start_up = command("predict", *photos, "--output", scratch)  # All is done by then.
+    print(f"predict: {whole:.1f} s, of which start-up {start_up:.1f} s")
+    print(f"less start-up, {(whole - start_up) / sum(passes):.2f}x the network")
+    print(f"evaluate: {command('evaluate', scratch, data):.1f} s")
+    print(f"--help: {command('--help'):.2f} s")
 
 
 def loader(data: str, scratch: Path) -> None:

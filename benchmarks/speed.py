@@ -16,6 +16,9 @@ from pathlib import Path
 import torch
 import workloads as w
 
+from mask2camouflage.files import visible_files
+from mask2camouflage.inference.photos import PHOTO_SUFFIXES
+
 # A row's name, its set-up, and the row that it is measured against.
 ROWS: dict[str, tuple[Callable[[w.Setting], w.Work], str]] = {
     "peer": (w.peer_predict, "peer"),
@@ -23,6 +26,8 @@ ROWS: dict[str, tuple[Callable[[w.Setting], w.Work], str]] = {
     "R50": (partial(w.predict, "R50"), "peer"),
     "dinov2_small": (partial(w.predict, "dinov2_small"), "peer"),
     "dinov2_base": (partial(w.predict, "dinov2_base"), "peer"),
+    "dinov2_small_photos": (partial(w.real_photos, "dinov2_small"), "peer"),
+    "dinov2_base_photos": (partial(w.real_photos, "dinov2_base"), "peer"),
     "peer_step": (w.peer_train, "peer_step"),
     "R50_step": (partial(w.train, "R50"), "peer_step"),
     "dinov2_small_step": (partial(w.train, "dinov2_small"), "peer_step"),
@@ -34,10 +39,10 @@ ROWS: dict[str, tuple[Callable[[w.Setting], w.Work], str]] = {
 
 
 def measure(name: str, setting: w.Setting, repeats: int) -> tuple[float, float, float]:
-    """Seconds of the first call, the median of the later ones, and peak gigabytes."""
+    """Seconds of the first call, the mean of the later ones, and peak gigabytes."""
     torch.manual_seed(0)
     work, cuda, seconds = ROWS[name][0](setting), setting.device != "cpu", []
-    for _ in range(1 + repeats):
+    for _ in range(1 + (len(setting.photos) if name.endswith("_photos") else repeats)):
         start = time.perf_counter()
         work()
         if cuda:
@@ -45,7 +50,7 @@ def measure(name: str, setting: w.Setting, repeats: int) -> tuple[float, float, 
         seconds.append(time.perf_counter() - start)
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     peak = torch.cuda.max_memory_allocated() if cuda else resident
-    return seconds[0], statistics.median(seconds[1:]), peak / 1e9
+    return seconds[0], statistics.mean(seconds[1:]), peak / 1e9
 
 
 def main() -> None:
@@ -60,25 +65,26 @@ def main() -> None:
     parser.add_argument(
         "--op", default="portable", help="the deformable op: portable, triton or compiled"
     )
+    parser.add_argument("--photos", type=Path, help="a folder; every fourth photo is timed")
     args = parser.parse_args()
+    photos = tuple(visible_files(args.photos, PHOTO_SUFFIXES)[::4]) if args.photos else ()
     wanted = {name for row in args.rows or ROWS for name in (row, ROWS[row][1])}
 
-    print("| work | first call, s | median, s | ratio | to | peak GB |\n|---|---|---|---|---|---|")
-    medians = {}
-    for name in (name for name in ROWS if name in wanted):
+    print("| work | first call, s | mean, s | ratio | to | peak GB |\n|---|---|---|---|---|---|")
+    means = {}
+    for name in (name for name in ROWS if name in wanted and (photos or "_photos" not in name)):
         with (
             tempfile.TemporaryDirectory() as scratch,
             multiprocessing.get_context("spawn").Pool(1) as pool,
         ):
             setting = w.Setting(
-                args.device, args.size[0], args.size[1], args.batch, args.op, Path(scratch)
+                args.device, args.size[0], args.size[1], args.batch, args.op, Path(scratch), photos
             )
-            first, medians[name], peak = pool.apply(measure, (name, setting, args.repeats))
+            first, means[name], peak = pool.apply(measure, (name, setting, args.repeats))
         against = ROWS[name][1]
-        ratio = medians[name] / medians[against]
+        ratio = means[name] / means[against]
         print(
-            f"| {name} | {first:.2f} | {medians[name]:.3f} | {ratio:.2f} "
-            f"| {against} | {peak:.2f} |",
+            f"| {name} | {first:.2f} | {means[name]:.3f} | {ratio:.2f} | {against} | {peak:.2f} |",
             flush=True,
         )
 

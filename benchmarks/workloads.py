@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import cycle, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Setting:
     batch: int
     op: str
     scratch: Path
+    photos: tuple[Path, ...] = ()
 
     def images(self, *shape: int) -> torch.Tensor:
         return torch.randn(self.batch, 3, *shape, device=self.device)
@@ -101,6 +102,12 @@ def predict(name: str, setting: Setting) -> Work:
     )
     photos = [make_scene(0, setting.height, setting.width)[0]] * setting.batch
     return lambda: predictor(photos)
+
+
+def real_photos(name: str, setting: Setting) -> Work:
+    """A new file at each call, so that second looks count as often as they happen."""
+    predictor, files = Predictor(name, device=setting.device), cycle(setting.photos)
+    return lambda: predictor(list(islice(files, setting.batch)))
 
 
 def train(name: str, setting: Setting) -> Work:

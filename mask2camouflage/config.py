@@ -104,7 +104,8 @@ _KEYS: dict[str, Any] = {
         "MAX_GRADIENT_NORM": 0.0,
         # Accumulate gradients over passes of this many photos a process; 0 for one pass.
         "PHOTOS_PER_PASS": 0,
-        # Recompute activations in the backward pass: "none", the "backbone"'s, or "all".
+        # Recompute activations in the backward pass: "none", "all", or the "layers" of the trunk
+        # and the deformable encoder, which free the most memory for the time.
         "ACTIVATION_CHECKPOINTING": "none",
         "CHECKPOINTS_KEPT": 3,
         # Steps between pictures of predictions in TensorBoard; 0 for none.

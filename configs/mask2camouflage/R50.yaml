@@ -19,7 +19,7 @@ SOLVER:
   BASE_LR: 0.0001
   WEIGHT_DECAY: 0.05
   MAX_GRADIENT_NORM: 0.01
-  ACTIVATION_CHECKPOINTING: backbone # Its three views are the largest part of memory.
+  ACTIVATION_CHECKPOINTING: layers
   MAX_ITER: 100000 # x 4 / 3,040 photos = 132 epochs
   STEPS: [70000, 90000]
   WARMUP_ITERS: 0

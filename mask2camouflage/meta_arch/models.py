@@ -22,7 +22,9 @@ from ..modeling.layers import recompute_activations
 from ..modeling.losses import SetCriterion, Target, stanet_loss
 from ..modeling.matcher import LossWeights
 from ..modeling.network import Network, Outputs
+from ..modeling.pixel_decoder import PixelDecoder
 from ..modeling.preprocess import pad_to
+from ..modeling.trunks import Trunk
 
 Record = dict[str, Any]
 
@@ -67,9 +69,10 @@ class Segmenter(Network):
         self.unset = required_keys(self, self.downloaded)
         self.compiled = torch.compile(Network.outputs) if cfg.MODEL.COMPILE else Network.outputs
         scope = cfg.SOLVER.ACTIVATION_CHECKPOINTING
-        build.check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "backbone", "all"])
-        if scope != "none":
-            recompute_activations(self if scope == "all" else backbone)
+        build.check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "layers", "all"])
+        for module in self.modules():
+            if scope == "all" or (scope == "layers" and isinstance(module, Trunk | PixelDecoder)):
+                recompute_activations(module)
 
     @property
     def device(self) -> torch.device:

@@ -100,7 +100,6 @@ def _statistics_held(owner: nn.Module) -> Iterator[None]:
             norm.momentum = momentum
 
 
-def recompute_activations(network: nn.Module) -> None:
-    """Activation checkpointing: trade a second forward pass for memory."""
-    for module in network.modules():
-        vars(module)["recompute"] = True
+def recompute_activations(module: nn.Module) -> None:
+    """Activation checkpointing: trade a second pass through its blocks for memory."""
+    vars(module)["recompute"] = True
