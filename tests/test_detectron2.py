@@ -55,10 +55,11 @@ def test_every_config_takes_a_step_at_batch_1(name, scenes, tmp_path):
     cfg.DATASETS.TRAIN, cfg.DATASETS.TEST, cfg.OUTPUT_DIR = (str(scenes),), (), str(tmp_path)
     trainer = Trainer(cfg)
     trainer.batches = training_batches(cfg, trainer.records, seed=0)
-    before = list(trainer.model.head.parameters())[-1].clone()
+    before = {p: p.clone() for p in trainer.model.head.parameters()}
     with EventStorage() as trainer.storage:
         trainer.run_step()
-    assert not before.equal(list(trainer.model.head.parameters())[-1])
+    moved = [not p.equal(old) for p, old in before.items() if p.grad.any()]
+    assert sum(moved) > len(before) / 2
     # A parameter with no gradient would stall a run on several GPUs.
     assert [
         key for key, p in trainer.model.named_parameters() if p.requires_grad and p.grad is None
