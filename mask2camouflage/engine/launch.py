@@ -4,8 +4,9 @@ import argparse
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
@@ -22,7 +23,9 @@ def launch(main: Main, args: argparse.Namespace, cuda: bool) -> Any:
     if "LOCAL_WORLD_SIZE" in os.environ:  # torchrun has started them already.
         keys = ("LOCAL_RANK", "LOCAL_WORLD_SIZE", "RANK", "WORLD_SIZE")
         local_rank, local_size, rank, size = (int(os.environ[key]) for key in keys)
-        return _join(main, args, cuda, "env://", (local_rank, local_size), (rank, size))
+        _run_and_exit(
+            lambda: _join(main, args, cuda, "env://", (local_rank, local_size), (rank, size))
+        )
     if args.num_gpus * args.num_machines <= 1:
         return main(args)
     if cuda and args.num_gpus > torch.cuda.device_count():
@@ -48,7 +51,23 @@ def launch(main: Main, args: argparse.Namespace, cuda: bool) -> Any:
 def _spawned(local_rank: int, main: Main, args: argparse.Namespace, cuda: bool) -> None:
     torch.set_num_threads(max(1, torch.get_num_threads() // args.num_gpus))
     place = args.machine_rank * args.num_gpus + local_rank, args.num_machines * args.num_gpus
-    run_command(lambda: _join(main, args, cuda, args.dist_url, (local_rank, args.num_gpus), place))
+    _run_and_exit(
+        lambda: _join(main, args, cuda, args.dist_url, (local_rank, args.num_gpus), place)
+    )
+
+
+def _run_and_exit(action: Callable[[], object]) -> NoReturn:
+    """Skips Python's teardown, in which gloo's threads now and then abort the process."""
+    status: object = 0
+    try:
+        run_command(action)
+    except SystemExit as stop:
+        status = stop.code
+    if not isinstance(status, int):
+        print(status, file=sys.stderr)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status if isinstance(status, int) else 1)
 
 
 def _join(
