@@ -13,9 +13,9 @@ from mask2camouflage.data.loading import load
 from mask2camouflage.data.scene_augmentation import Scene, object_free_strip
 from mask2camouflage.data.synthetic import make_scene
 from mask2camouflage.evaluation.saved_results import score_instances
-from mask2camouflage.files import read_json, write_json
-from mask2camouflage.inference import rle
-from mask2camouflage.inference.photos import read_photo
+from mask2camouflage.io import rle
+from mask2camouflage.io.files import read_json, write_json
+from mask2camouflage.io.photos import read_photo
 
 THRESHOLDS = (0.3, 0.5, 0.7)
 

@@ -16,8 +16,8 @@ from pathlib import Path
 import torch
 import workloads as w
 
-from mask2camouflage.files import visible_files
-from mask2camouflage.inference.photos import PHOTO_SUFFIXES
+from mask2camouflage.io.files import visible_files
+from mask2camouflage.io.photos import PHOTO_SUFFIXES
 
 # A row's name, its set-up, and the row that it is measured against.
 ROWS: dict[str, tuple[Callable[[w.Setting], w.Work], str]] = {

@@ -8,7 +8,7 @@ import yaml
 from yacs.config import CfgNode
 
 from .errors import InputError, require
-from .files import PathLike
+from .io.files import PathLike
 
 _KEYS: dict[str, Any] = {
     "MODEL": {

@@ -22,7 +22,7 @@ from mask2camouflage.data.catalog import joint_classes, training_records
 from mask2camouflage.data.loading import load
 from mask2camouflage.data.mappers import TrainingMapper
 from mask2camouflage.data.synthetic import make_scene
-from mask2camouflage.inference import rle
+from mask2camouflage.io import rle
 from mask2camouflage.modeling.parts import split_distant_parts
 
 PHOTO, LABELS = make_scene(3, 60, 90)

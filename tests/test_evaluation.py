@@ -17,7 +17,7 @@ from test_data import save
 from mask2camouflage.data.loading import load
 from mask2camouflage.evaluation.binary import NAMES, score_map
 from mask2camouflage.evaluation.evaluators import BinaryEvaluator
-from mask2camouflage.inference import rle
+from mask2camouflage.io import rle
 
 
 def evaluated(capsys, *arguments):

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from mask2camouflage import Predictor, model_zoo
 from mask2camouflage.config import describe, prediction_config
 from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
-from mask2camouflage.inference.weights import read_weights
+from mask2camouflage.io.weights import read_weights
 
 PHOTO, LABELS = make_scene(SAMPLE_SEED)
 NAMES = ["dinov2_small", "dinov2_base"]

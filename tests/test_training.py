@@ -26,7 +26,7 @@ from mask2camouflage.data.training_stream import training_batches
 from mask2camouflage.engine import trainer as trainer_module
 from mask2camouflage.engine.optimizer import build_optimizer, build_schedule, follow_batch_size
 from mask2camouflage.engine.trainer import Trainer
-from mask2camouflage.inference.weights import read_weights
+from mask2camouflage.io.weights import read_weights
 
 TRAIN_NET = ROOT / "train_net.py"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}

@@ -10,7 +10,7 @@ from detectron2.structures import BoxMode
 
 from ..engine import compat  # noqa: F401
 from ..errors import InputError
-from ..files import name_number
+from ..io.files import name_number
 from .layouts import STANDARD_NAMES
 from .loading import load
 

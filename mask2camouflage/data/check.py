@@ -11,7 +11,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from ..errors import InputError
-from ..inference.photos import read_photo
+from ..io.photos import read_photo
 from .dataset import Dataset, Problem
 from .layouts import discover
 from .loading import read_source

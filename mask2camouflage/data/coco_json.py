@@ -5,9 +5,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..errors import InputError
-from ..files import portable_name, read_json, visible_files
-from ..inference import rle
-from ..inference.photos import PHOTO_SUFFIXES, read_header
+from ..io import rle
+from ..io.files import portable_name, read_json, visible_files
+from ..io.photos import PHOTO_SUFFIXES, read_header
 from .dataset import Dataset, Problem, alignment_problems
 from .layouts import Source
 from .mask_folders import CATEGORY

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..inference import rle
+from ..io import rle
 from .masks import Alignment
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..files import visible_files
-from ..inference.photos import PHOTO_SUFFIXES
-from ..inference.rle import PREDICTIONS_MARK
+from ..io.files import visible_files
+from ..io.photos import PHOTO_SUFFIXES
+from ..io.rle import PREDICTIONS_MARK
 
 # Folder names, in any case and in order of preference.
 PHOTO_FOLDERS = ("imgs", "image", "images", "im", "photos")

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import cache_dir, digest, read_json, stamp, visible_files, write_json
-from ..inference.photos import PHOTO_SUFFIXES
+from ..io.files import cache_dir, digest, read_json, stamp, visible_files, write_json
+from ..io.photos import PHOTO_SUFFIXES
 from .coco_json import read_coco_json
 from .dataset import Dataset, Problem, foreground_of
 from .layouts import Source, locate

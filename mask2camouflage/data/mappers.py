@@ -10,11 +10,11 @@ from detectron2.data import transforms
 from detectron2.structures import BitMasks, Boxes, Instances
 
 from ..errors import InputError
-from ..files import name_number
-from ..inference import rle
 from ..inference.build import check_choice
-from ..inference.photos import read_photo
 from ..inference.pipeline import build_resizer, fed_size
+from ..io import rle
+from ..io.files import name_number
+from ..io.photos import read_photo
 from ..modeling.parts import split_distant_parts
 from ..modeling.postprocess import enclosing_boxes
 from .scene_augmentation import Scene, random_scene

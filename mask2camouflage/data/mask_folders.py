@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import portable_name, visible_files
-from ..inference import rle
-from ..inference.photos import PHOTO_SUFFIXES, read_header
+from ..io import rle
+from ..io.files import portable_name, visible_files
+from ..io.photos import PHOTO_SUFFIXES, read_header
 from .dataset import Dataset, Problem, alignment_problems
 from .layouts import Source
 from .masks import align, binary_mask, instance_masks, looks_like_instances, read_mask

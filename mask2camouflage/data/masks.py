@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from ..errors import InputError
-from ..inference.photos import open_image
+from ..io.photos import open_image
 
 SHAPE_TOLERANCE = 0.05  # How far a mask's aspect ratio may be from its photo's.
 STRAY_PIXELS = 16

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError
-from ..files import atomic, cache_dir
+from ..io.files import atomic, cache_dir
 
 SAMPLE_SEED = 0
 

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from ..errors import InputError, require
-from ..files import atomic, write_json
 from ..inference.drawing import contact_sheet, draw_instances
-from ..inference.photos import read_photo
+from ..io.files import atomic, write_json
+from ..io.photos import read_photo
 from .loading import load
 
 

@@ -14,9 +14,9 @@ from torch import nn
 
 from ..config import describe
 from ..errors import InputError
-from ..files import atomic
-from ..inference.convert import to_our_layout
-from ..inference.weights import (
+from ..io.files import atomic
+from ..io.tensor_names import to_our_layout
+from ..io.weights import (
     CLASSIFIER,
     Weights,
     describe_format,

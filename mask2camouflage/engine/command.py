@@ -14,9 +14,9 @@ from detectron2.utils.logger import setup_logger
 from ..config import detectron2_config
 from ..data.catalog import hold_out, training_records
 from ..errors import InputError
-from ..files import write_json
 from ..inference.predictor import choose_device
-from ..inference.weights import load_whole
+from ..io.files import write_json
+from ..io.weights import load_whole
 from ..model_zoo import find_config
 from .checkpoint import Checkpoints, fetch_weights
 from .launch import launch

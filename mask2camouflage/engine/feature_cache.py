@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from ..files import atomic, digest
+from ..io.files import atomic, digest
 from ..modeling.trunks import Features, Trunk
 
 logger = logging.getLogger(__name__)

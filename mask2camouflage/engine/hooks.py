@@ -13,7 +13,7 @@ from detectron2.evaluation import inference_context
 from detectron2.utils import comm
 
 from ..inference.drawing import contact_sheet, draw_instances
-from ..inference.photos import read_photo
+from ..io.photos import read_photo
 from ..model_zoo import DEFAULT_THRESHOLD
 
 logger = logging.getLogger(__name__)

@@ -20,9 +20,9 @@ from torch.nn.parallel import DistributedDataParallel
 from ..data.catalog import Record, class_mapping, classes_of, hold_out, training_records
 from ..data.training_stream import training_batches
 from ..errors import InputError
-from ..files import cache_dir
-from ..inference.convert import to_our_layout
-from ..inference.weights import Weights, load_whole, read_weights
+from ..io.files import cache_dir
+from ..io.tensor_names import to_our_layout
+from ..io.weights import Weights, load_whole, read_weights
 from ..meta_arch.models import objects_per_photo
 from .checkpoint import Checkpoints, fetch_weights, load_starting_weights
 from .feature_cache import FeatureCache

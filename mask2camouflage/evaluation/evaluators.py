@@ -13,9 +13,9 @@ from detectron2.utils import comm
 
 from ..data.catalog import Classes, Record, class_mapping, classes_of
 from ..data.dataset import Dataset, foreground_of
-from ..files import write_json
-from ..inference import rle
 from ..inference.result import foreground_bytes
+from ..io import rle
+from ..io.files import write_json
 from .binary import BinaryScores, score_map
 
 

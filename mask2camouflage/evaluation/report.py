@@ -7,10 +7,10 @@ from PIL import Image
 
 from ..data.dataset import foreground_of
 from ..errors import require
-from ..files import atomic, write_json
-from ..inference import rle
 from ..inference.drawing import contact_sheet
-from ..inference.photos import read_photo
+from ..io import rle
+from ..io.files import atomic, write_json
+from ..io.photos import read_photo
 from .saved_results import Report
 
 WORST_SHOWN = 12

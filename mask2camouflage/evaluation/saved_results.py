@@ -21,9 +21,9 @@ from ..data.layouts import Source, truth_source
 from ..data.loading import checked, read_source
 from ..data.mask_folders import pictures_by_name
 from ..errors import InputError
-from ..files import portable_name, read_json
-from ..inference import rle
-from ..inference.photos import read_photo
+from ..io import rle
+from ..io.files import portable_name, read_json
+from ..io.photos import read_photo
 from .binary import BinaryScores, score_map
 
 

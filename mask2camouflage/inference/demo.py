@@ -12,11 +12,11 @@ from threading import Event
 import numpy as np
 
 from ..errors import InputError
+from ..io.photos import PHOTO_SUFFIXES
+from ..io.video import VIDEO_SUFFIXES, Video
 from .job import annotate_video, collect, predict_files
 from .output_folder import save_picture
-from .photos import PHOTO_SUFFIXES
 from .predictor import Predictor
-from .video import VIDEO_SUFFIXES, Video
 
 
 class Webcam(Video):

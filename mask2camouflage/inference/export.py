@@ -14,7 +14,8 @@ from yacs.config import CfgNode
 
 from ..config import describe
 from ..errors import InputError, require
-from ..files import atomic
+from ..io.files import atomic
+from ..io.weights import Weights, describe_format, load_whole, write_weights
 from ..modeling.fast import fast_form
 from ..modeling.network import Network
 from ..modeling.preprocess import padded_shape
@@ -22,7 +23,6 @@ from .build import build_network, downloaded_keys
 from .onnx_model import OnnxNetwork
 from .pipeline import build_resizer
 from .predictor import load_network, resolve_model
-from .weights import Weights, describe_format, load_whole, write_weights
 
 # The mean difference from PyTorch's logits that passes, as a share of their mean size.
 FLOAT_TOLERANCE, INT8_TOLERANCE = 2e-3, 0.25

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, require
+from ..io.weights import read_description
 from ..modeling.network import Outputs
-from .weights import read_description
 
 
 class OnnxNetwork:

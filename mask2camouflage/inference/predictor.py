@@ -12,16 +12,16 @@ from yacs.config import CfgNode
 
 from ..config import prediction_config, read_config
 from ..errors import InputError
-from ..files import PathLike
+from ..io.files import PathLike
+from ..io.photos import PhotoLike, read_photo
+from ..io.weights import Weights, load_whole, read_weights
 from ..model_zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, SCHEME, find_config, weights_file
 from ..modeling.fast import fast_form
 from ..modeling.network import Network, Outputs
 from ..ops.memory import reuse_freed_memory
 from .build import build_network, downloaded_keys
-from .photos import PhotoLike, read_photo
 from .pipeline import Pipeline, Prepared
 from .result import Result
-from .weights import Weights, load_whole, read_weights
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl")
 

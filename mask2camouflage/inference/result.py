@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from ..instances import to_instances
+from ..io import rle
 from ..modeling.postprocess import Detections
-from . import rle
 from .drawing import draw_instances
 
 

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..inference import build
-from ..inference.convert import to_our_layout
-from ..inference.photos import read_photo
 from ..inference.pipeline import Pipeline, Prepared
-from ..inference.weights import required_keys, summarise
 from ..instances import to_instances
+from ..io.photos import read_photo
+from ..io.tensor_names import to_our_layout
+from ..io.weights import required_keys, summarise
 from ..modeling.layers import recompute_activations
 from ..modeling.losses import SetCriterion, Target, stanet_loss
 from ..modeling.matcher import LossWeights

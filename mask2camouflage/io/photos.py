@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from ..errors import InputError
-from ..files import PathLike
+from .files import PathLike
 
 MAX_PIXELS = 160_000_000
 PHOTO_SUFFIXES = frozenset(

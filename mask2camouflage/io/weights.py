@@ -15,8 +15,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..files import atomic
-from .convert import to_our_layout
+from .files import atomic
+from .tensor_names import to_our_layout
 
 FORMAT_VERSION = 1
 CLASSIFIER = "head.query_decoder.classifier"

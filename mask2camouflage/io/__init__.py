@@ -1,0 +1,1 @@
+"""Files: photos, video, run-length masks, weights, and writing safely."""
