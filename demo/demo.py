@@ -28,8 +28,8 @@ def main() -> None:
     )
     args = parser.parse_args()
 
+    from mask2camouflage.commands.demo import run_demo
     from mask2camouflage.data.synthetic import write_sample
-    from mask2camouflage.inference.demo import run_demo
 
     if not (args.input or args.video_input or args.webcam):
         args.input = [str(write_sample())]

@@ -16,8 +16,8 @@ DATA_HELP = "a folder, a COCO JSON file, or a standard name such as nc4k_test"
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from .inference.job import collect, predict_files
     from .inference.predictor import Predictor
+    from .survey.job import collect, predict_files
 
     items = collect(args.inputs)
     predictor = Predictor(args.model, args.weights, args.threshold, args.device)

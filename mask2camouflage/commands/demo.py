@@ -12,11 +12,11 @@ from threading import Event
 import numpy as np
 
 from ..errors import InputError
+from ..inference.predictor import Predictor
 from ..io.photos import PHOTO_SUFFIXES
 from ..io.video import VIDEO_SUFFIXES, Video
-from .job import annotate_video, collect, predict_files
-from .output_folder import save_picture
-from .predictor import Predictor
+from ..survey.job import annotate_video, collect, predict_files
+from ..survey.output_folder import save_picture
 
 
 class Webcam(Video):

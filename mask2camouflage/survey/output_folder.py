@@ -14,11 +14,11 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError
+from ..inference.drawing import COLOURS
+from ..inference.result import Result, foreground_bytes
 from ..io.files import atomic, digest, stamp
 from ..io.rle import PREDICTIONS_MARK
 from ..io.video import VIDEO_SUFFIXES
-from .drawing import COLOURS
-from .result import Result, foreground_bytes
 
 _PALETTE = bytes([0, 0, 0, *itertools.islice(itertools.cycle(itertools.chain(*COLOURS)), 3 * 255)])
 

@@ -12,13 +12,13 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import InputError
+from ..inference.pipeline import Prepared
+from ..inference.predictor import Predictor
+from ..inference.result import Result
 from ..io.files import stamp, visible_files
 from ..io.photos import PHOTO_SUFFIXES
 from ..io.video import VIDEO_SUFFIXES, Video, video_writer
 from .output_folder import Item, OutputFolder, save_picture
-from .pipeline import Prepared
-from .predictor import Predictor
-from .result import Result
 
 # Named as errors when met in a folder, rather than passed over as if they were no photos.
 UNREADABLE_SUFFIXES = frozenset(
