@@ -8,7 +8,7 @@ from typing import Any
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from ..engine import compat  # noqa: F401
+from .. import compat  # noqa: F401
 from ..errors import InputError
 from ..io.files import name_number
 from .layouts import STANDARD_NAMES

@@ -12,8 +12,8 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 
+from ..compat import set_local_group
 from ..errors import InputError, run_command
-from .compat import set_local_group
 
 Main = Callable[[argparse.Namespace], Any]
 

@@ -1,6 +1,6 @@
 """What goes into Detectron2's registries: thin adapters over `modeling`."""
 
-from ..engine import compat
+from .. import compat
 from . import backbone, models
 
 __all__ = ["backbone", "compat", "models"]
