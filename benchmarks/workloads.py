@@ -13,10 +13,10 @@ from PIL import Image
 from mask2camouflage import Predictor, model_zoo
 from mask2camouflage.config import describe, prediction_config, read_config
 from mask2camouflage.data.synthetic import make_scene, write_scenes
-from mask2camouflage.inference.build import build_network
+from mask2camouflage.inference.preprocess import pad_to, padded_shape
 from mask2camouflage.io.weights import write_weights
+from mask2camouflage.modeling.build import build_network
 from mask2camouflage.modeling.fast import fast_form, plain_form
-from mask2camouflage.modeling.preprocess import pad_to, padded_shape
 from mask2camouflage.ops.memory import reuse_freed_memory
 
 Work = Callable[[], object]

@@ -22,8 +22,8 @@ from mask2camouflage.data.catalog import joint_classes, training_records
 from mask2camouflage.data.loading import load
 from mask2camouflage.data.mappers import TrainingMapper
 from mask2camouflage.data.synthetic import make_scene
+from mask2camouflage.inference.parts import split_distant_parts
 from mask2camouflage.io import rle
-from mask2camouflage.modeling.parts import split_distant_parts
 
 PHOTO, LABELS = make_scene(3, 60, 90)
 MASK = LABELS > 0

@@ -12,8 +12,8 @@ from mask2camouflage import InputError, Predictor, model_zoo
 from mask2camouflage.config import describe, prediction_config, read_config
 from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
 from mask2camouflage.inference import export
-from mask2camouflage.inference.build import build_network
 from mask2camouflage.io.weights import write_weights
+from mask2camouflage.modeling.build import build_network
 
 
 def assert_agree(first, second, photos):

@@ -27,10 +27,10 @@ from mask2camouflage import InputError, Predictor
 from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.data.synthetic import make_scene
 from mask2camouflage.inference.pipeline import Pipeline, Prepared
+from mask2camouflage.inference.postprocess import Postprocessor
 from mask2camouflage.io import rle
 from mask2camouflage.io.photos import read_header, read_photo
 from mask2camouflage.io.video import Video, video_writer
-from mask2camouflage.modeling.postprocess import Postprocessor
 from mask2camouflage.survey import job
 
 PHOTO, LABELS = make_scene(0, 64, 64)  # The first of the scenes that the tiny model has learned.

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from mask2camouflage import model_zoo
 from mask2camouflage.config import prediction_config, read_config
-from mask2camouflage.inference.build import build_network
+from mask2camouflage.modeling.build import build_network
 from mask2camouflage.modeling.capsules import CapsuleBranch, RoutingSettings
 from mask2camouflage.modeling.fast import fast_form, plain_form
 from mask2camouflage.modeling.losses import Target, stanet_loss

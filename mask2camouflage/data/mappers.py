@@ -10,13 +10,13 @@ from detectron2.data import transforms
 from detectron2.structures import BitMasks, Boxes, Instances
 
 from ..errors import InputError
-from ..inference.build import check_choice
+from ..inference.parts import split_distant_parts
 from ..inference.pipeline import build_resizer, fed_size
+from ..inference.postprocess import enclosing_boxes
 from ..io import rle
 from ..io.files import name_number
 from ..io.photos import read_photo
-from ..modeling.parts import split_distant_parts
-from ..modeling.postprocess import enclosing_boxes
+from ..modeling.build import check_choice
 from .scene_augmentation import Scene, random_scene
 
 Record = dict[str, Any]

@@ -9,7 +9,7 @@ from detectron2.solver import LRMultiplier, WarmupParamScheduler
 from fvcore.common import param_scheduler
 from torch import nn
 
-from ..inference.build import check_choice
+from ..modeling.build import check_choice
 
 _NO_DECAY_MODULES = (nn.Embedding, nn.LayerNorm, nn.GroupNorm, nn.BatchNorm2d)
 _NO_DECAY_NAMES = ("_embedding", "relative_position_bias_table", "pos_embed")

@@ -1,1 +1,1 @@
-"""Prediction, weight files, drawing, video and export. Nothing here needs Detectron2."""
+"""From photos to results: the Predictor, its looks, post-processing, drawing and export."""

@@ -16,13 +16,13 @@ from ..config import describe
 from ..errors import InputError, require
 from ..io.files import atomic
 from ..io.weights import Weights, describe_format, load_whole, write_weights
+from ..modeling.build import build_network, downloaded_keys
 from ..modeling.fast import fast_form
 from ..modeling.network import Network
-from ..modeling.preprocess import padded_shape
-from .build import build_network, downloaded_keys
 from .onnx_model import OnnxNetwork
 from .pipeline import build_resizer
 from .predictor import load_network, resolve_model
+from .preprocess import padded_shape
 
 # The mean difference from PyTorch's logits that passes, as a share of their mean size.
 FLOAT_TOLERANCE, INT8_TOLERANCE = 2e-3, 0.25

@@ -10,9 +10,9 @@ from torch import Tensor
 from yacs.config import CfgNode
 
 from ..modeling.network import Outputs
-from ..modeling.postprocess import Detections, Postprocessor
-from ..modeling.preprocess import Resizer, make_batch, padded_shape
-from ..modeling.second_look import closer_window, confidence, placed
+from .postprocess import Detections, Postprocessor
+from .preprocess import Resizer, make_batch, padded_shape
+from .second_look import closer_window, confidence, placed
 
 
 class Prepared(NamedTuple):

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..instances import to_instances
 from ..io import rle
-from ..modeling.postprocess import Detections
 from .drawing import draw_instances
+from .instances import to_instances
+from .postprocess import Detections
 
 
 def foreground_bytes(foreground: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor
 
-from ..inference.build import backbone_arguments, build_trunk
 from ..modeling.backbone import MultiViewBackbone
+from ..modeling.build import backbone_arguments, build_trunk
 from ..modeling.layers import run_block
 from ..modeling.trunks import Features, Trunk
 

@@ -12,18 +12,18 @@ from detectron2.utils import comm, events
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..inference import build
+from ..inference.instances import to_instances
 from ..inference.pipeline import Pipeline, Prepared
-from ..instances import to_instances
+from ..inference.preprocess import pad_to
 from ..io.photos import read_photo
 from ..io.tensor_names import to_our_layout
 from ..io.weights import required_keys, summarise
+from ..modeling import build
 from ..modeling.layers import recompute_activations
 from ..modeling.losses import SetCriterion, Target, stanet_loss
 from ..modeling.matcher import LossWeights
 from ..modeling.network import Network, Outputs
 from ..modeling.pixel_decoder import PixelDecoder
-from ..modeling.preprocess import pad_to
 from ..modeling.trunks import Trunk
 
 Record = dict[str, Any]

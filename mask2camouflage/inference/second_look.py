@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
-from .network import Outputs
+from ..modeling.network import Outputs
 from .postprocess import FAINTEST, Detections, enclosing_boxes, queries_of
 
 NARROWEST = 0.3  # The window's least side, as a share of the photo's.

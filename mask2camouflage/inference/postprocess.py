@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .layers import resize
-from .network import Outputs
+from ..modeling.layers import resize
+from ..modeling.network import Outputs
 from .parts import split_distant_parts
 
 WORKING_PIXELS = 2**19  # Larger photos are scored at the network's size, and enlarged in bands.

@@ -8,16 +8,16 @@ from torch import nn
 from yacs.config import CfgNode
 
 from ..errors import InputError
-from ..modeling.backbone import MultiViewBackbone
-from ..modeling.capsules import RoutingSettings
-from ..modeling.fam import ConcatFAM, GatedFAM, NoFusion
-from ..modeling.light_decoder import LightPixelDecoder
-from ..modeling.network import Mask2CamouflageHead, Network
-from ..modeling.pixel_decoder import DeformablePixelDecoder
-from ..modeling.query_decoder import DecoderSettings, QueryDecoder
-from ..modeling.sfa import ScaleFeatureAttention
-from ..modeling.stanet import STANetHead
-from ..modeling.trunks import PatchTrunk, PyramidTrunk, Trunk
+from .backbone import MultiViewBackbone
+from .capsules import RoutingSettings
+from .fam import ConcatFAM, GatedFAM, NoFusion
+from .light_decoder import LightPixelDecoder
+from .network import Mask2CamouflageHead, Network
+from .pixel_decoder import DeformablePixelDecoder
+from .query_decoder import DecoderSettings, QueryDecoder
+from .sfa import ScaleFeatureAttention
+from .stanet import STANetHead
+from .trunks import PatchTrunk, PyramidTrunk, Trunk
 
 
 def check_choice(key: str, value: str, choices: Sequence[str]) -> None:

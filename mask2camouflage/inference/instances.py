@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .errors import require
-from .modeling.postprocess import Detections
+from ..errors import require
+from .postprocess import Detections
 
 
 def to_instances(found: Detections) -> Any:
