@@ -15,7 +15,7 @@ from workloads import Setting
 from mask2camouflage.inference.pipeline import build_resizer
 from mask2camouflage.inference.preprocess import padded_shape
 from mask2camouflage.modeling.build import build_network
-from mask2camouflage.modeling.fast import fast_form
+from mask2camouflage.modeling.fast.forms import fast_form
 from mask2camouflage.ops.dense import linear
 from mask2camouflage.ops.memory import reuse_freed_memory
 

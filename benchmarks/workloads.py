@@ -16,7 +16,7 @@ from mask2camouflage.data.synthetic import make_scene, write_scenes
 from mask2camouflage.inference.preprocess import pad_to, padded_shape
 from mask2camouflage.io.weights import write_weights
 from mask2camouflage.modeling.build import build_network
-from mask2camouflage.modeling.fast import fast_form, plain_form
+from mask2camouflage.modeling.fast.forms import fast_form, plain_form
 from mask2camouflage.ops.memory import reuse_freed_memory
 
 Work = Callable[[], object]

@@ -22,7 +22,7 @@ from mask2camouflage.data.training_stream import training_batches
 from mask2camouflage.engine.checkpoint import fetch_weights
 from mask2camouflage.engine.trainer import Trainer
 from mask2camouflage.io.weights import read_weights
-from mask2camouflage.modeling.fast import fast_form
+from mask2camouflage.modeling.fast.forms import fast_form
 from mask2camouflage.modeling.network import Network
 
 CPU = ["MODEL.DEVICE", "cpu"]

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 from torchvision.ops import sigmoid_focal_loss
 
-from mask2camouflage.modeling.fam import ConcatFAM, GatedFAM
-from mask2camouflage.modeling.fast import fast_form, plain_form
-from mask2camouflage.modeling.losses import SetCriterion, Target
-from mask2camouflage.modeling.matcher import LossWeights, assign, matching_cost
-from mask2camouflage.modeling.pixel_decoder import DeformableAttention
-from mask2camouflage.modeling.query_decoder import (
+from mask2camouflage.modeling.fast.forms import fast_form, plain_form
+from mask2camouflage.modeling.mask2camouflage.fam import ConcatFAM, GatedFAM
+from mask2camouflage.modeling.mask2camouflage.losses import SetCriterion, Target
+from mask2camouflage.modeling.mask2camouflage.matcher import LossWeights, assign, matching_cost
+from mask2camouflage.modeling.mask2camouflage.pixel_decoder import DeformableAttention
+from mask2camouflage.modeling.mask2camouflage.query_decoder import (
     Attention,
     DecoderSettings,
     GlobalRefinementCrossAttention,

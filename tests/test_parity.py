@@ -11,7 +11,7 @@ from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.modeling import build_model
 
 from mask2camouflage import Predictor, model_zoo
-from mask2camouflage.modeling.fast import plain_form
+from mask2camouflage.modeling.fast.forms import plain_form
 
 
 @pytest.fixture(scope="module")

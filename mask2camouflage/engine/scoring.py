@@ -15,7 +15,7 @@ from detectron2.utils import comm
 from ..data.catalog import Record, get_records
 from ..data.mappers import EvaluationMapper
 from ..evaluation.evaluators import BinaryEvaluator, MaskEvaluator
-from ..modeling.fast import fast_form
+from ..modeling.fast.forms import fast_form
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from ..errors import InputError, require
 from ..io.files import atomic
 from ..io.weights import Weights, describe_format, load_whole, write_weights
 from ..modeling.build import build_network, downloaded_keys
-from ..modeling.fast import fast_form
+from ..modeling.fast.forms import fast_form
 from ..modeling.network import Network
 from .onnx_model import OnnxNetwork
 from .pipeline import build_resizer

@@ -17,7 +17,7 @@ from ..io.photos import PhotoLike, read_photo
 from ..io.weights import Weights, load_whole, read_weights
 from ..model_zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, SCHEME, find_config, weights_file
 from ..modeling.build import build_network, downloaded_keys
-from ..modeling.fast import fast_form
+from ..modeling.fast.forms import fast_form
 from ..modeling.network import Network, Outputs
 from ..ops.memory import reuse_freed_memory
 from .pipeline import Pipeline, Prepared

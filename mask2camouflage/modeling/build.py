@@ -9,14 +9,14 @@ from yacs.config import CfgNode
 
 from ..errors import InputError
 from .backbone import MultiViewBackbone
-from .capsules import RoutingSettings
-from .fam import ConcatFAM, GatedFAM, NoFusion
-from .light_decoder import LightPixelDecoder
+from .mask2camouflage.fam import ConcatFAM, GatedFAM, NoFusion
+from .mask2camouflage.light_decoder import LightPixelDecoder
+from .mask2camouflage.pixel_decoder import DeformablePixelDecoder
+from .mask2camouflage.query_decoder import DecoderSettings, QueryDecoder
 from .network import Mask2CamouflageHead, Network
-from .pixel_decoder import DeformablePixelDecoder
-from .query_decoder import DecoderSettings, QueryDecoder
-from .sfa import ScaleFeatureAttention
-from .stanet import STANetHead
+from .stanet.capsules import RoutingSettings
+from .stanet.head import STANetHead
+from .stanet.sfa import ScaleFeatureAttention
 from .trunks import PatchTrunk, PyramidTrunk, Trunk
 
 

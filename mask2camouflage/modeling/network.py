@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .pixel_decoder import PixelDecoder
-from .query_decoder import QueryDecoder
+from .mask2camouflage.pixel_decoder import PixelDecoder
+from .mask2camouflage.query_decoder import QueryDecoder
 
 # Any of: class_logits B x Q x (K + 1), mask_logits B x Q x H x W, foreground_logits B x 1 x H x W.
 Outputs = dict[str, Tensor]

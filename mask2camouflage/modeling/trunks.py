@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.dense import Linear, self_attention
-from .folding import freeze_batch_norms
+from .fast.folding import freeze_batch_norms
 from .layers import BatchNorm, run_block
 
 Features = dict[str, Tensor]

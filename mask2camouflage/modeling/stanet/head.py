@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.dense import Linear
+from ...ops.dense import Linear
+from ..layers import BatchNorm, cbr, conv, mlp, resize, run_block, to_map, to_tokens
+from ..network import Outputs
 from .capsules import CapsuleBranch, RoutingSettings
-from .layers import BatchNorm, cbr, conv, mlp, resize, run_block, to_map, to_tokens
-from .network import Outputs
 
 # Learned positions are stored for the paper's size, and resized for any other.
 BASE_SIZE, TOKEN_STRIDE = 512, 32

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import resize
+from ..layers import resize
+from ..network import Outputs
 from .matcher import LossWeights, assign, dice_loss, matching_cost, pixel_losses
-from .network import Outputs
 
 OVERSAMPLING, UNCERTAIN_SHARE = 3, 0.75
 FOREGROUND_WEIGHT = 5.0

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.dense import Linear, linear
-from .layers import mlp, resize, to_tokens
+from ...ops.dense import Linear, linear
+from ..layers import mlp, resize, to_tokens
 from .pixel_decoder import PixelFeatures
 
 CONCENTRATION = 30.0  # Gamma in Eq. 9 and 10.

@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.convolution import Kernel, compose, convolve, convolve_narrow, tap_selector
-from ..ops.dense import eager_cpu
-from ..ops.pooling import max_plus_mean_pool
-from ..ops.winograd import transform_kernel, winograd_conv
-from .backbone import Views
-from .fast import TwoForms
-from .layers import cbr, conv, resize, softmax_blend
+from ...ops.convolution import Kernel, compose, convolve, convolve_narrow, tap_selector
+from ...ops.dense import eager_cpu
+from ...ops.pooling import max_plus_mean_pool
+from ...ops.winograd import transform_kernel, winograd_conv
+from ..backbone import Views
+from ..fast.forms import TwoForms
+from ..layers import cbr, conv, resize, softmax_blend
 
 
 class ViewAligner(nn.Module):

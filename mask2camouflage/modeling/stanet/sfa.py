@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..ops.convolution import Kernel, compose, convolve_narrow
-from ..ops.pooling import max_plus_mean_pool
-from .backbone import Views
-from .fast import TwoForms
-from .layers import BatchNorm, cbr, conv, resize, softmax_blend
+from ...ops.convolution import Kernel, compose, convolve_narrow
+from ...ops.pooling import max_plus_mean_pool
+from ..backbone import Views
+from ..fast.forms import TwoForms
+from ..layers import BatchNorm, cbr, conv, resize, softmax_blend
 
 GROUPS = (("large", "middle"), ("large", "middle", "small"), ("middle", "small"))
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..ops.dense import Linear
-from .layers import cbr, conv, resize, to_map
+from ...ops.dense import Linear
+from ..layers import cbr, conv, resize, to_map
 from .pixel_decoder import PixelDecoder, PixelFeatures, pixel_centres
 
 FREQUENCIES = 8

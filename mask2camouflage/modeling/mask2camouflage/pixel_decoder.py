@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..ops.deformable import Shapes, check_backend, deformable_attention
-from ..ops.dense import Linear
-from .layers import Dropout, conv, mlp, resize, run_block, to_map, to_tokens
+from ...ops.deformable import Shapes, check_backend, deformable_attention
+from ...ops.dense import Linear
+from ..layers import Dropout, conv, mlp, resize, run_block, to_map, to_tokens
 
 
 class PixelFeatures(NamedTuple):

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.dense import eager_cpu
-from .layers import cbr, conv
+from ...ops.dense import eager_cpu
+from ..layers import cbr, conv
 
 POSE = 16
 EPSILON = 1e-6
