@@ -15,7 +15,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 from mask2camouflage.modeling.fast.forms import fast_form, plain_form
 from mask2camouflage.modeling.mask2camouflage.fam import ConcatFAM, GatedFAM
-from mask2camouflage.modeling.mask2camouflage.losses import SetCriterion, Target
+from mask2camouflage.modeling.mask2camouflage.losses import SetCriterion
 from mask2camouflage.modeling.mask2camouflage.matcher import LossWeights, assign, matching_cost
 from mask2camouflage.modeling.mask2camouflage.pixel_decoder import DeformableAttention
 from mask2camouflage.modeling.mask2camouflage.query_decoder import (
@@ -23,6 +23,7 @@ from mask2camouflage.modeling.mask2camouflage.query_decoder import (
     DecoderSettings,
     GlobalRefinementCrossAttention,
 )
+from mask2camouflage.modeling.network import Target
 from mask2camouflage.modeling.trunks import PatchTrunk, PyramidTrunk
 
 VIEW_SETS = [["large", "middle", "small"], ["large", "middle"], ["middle", "small"]]

@@ -16,13 +16,14 @@ from mask2camouflage import model_zoo
 from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.modeling.build import build_network
 from mask2camouflage.modeling.fast.forms import fast_form, plain_form
-from mask2camouflage.modeling.mask2camouflage.losses import Target, stanet_loss
+from mask2camouflage.modeling.network import Target
 from mask2camouflage.modeling.stanet.capsules import CapsuleBranch, RoutingSettings
 from mask2camouflage.modeling.stanet.head import (
     ChannelFeatureInteraction,
     STANetHead,
     TypeFeatureAttention,
 )
+from mask2camouflage.modeling.stanet.loss import stanet_loss
 from mask2camouflage.modeling.stanet.sfa import AtrousTransition, ScaleFeatureAttention
 
 VIEWS = ["large", "middle", "small"]

@@ -20,10 +20,11 @@ from ..io.tensor_names import to_our_layout
 from ..io.weights import required_keys, summarise
 from ..modeling import build
 from ..modeling.layers import recompute_activations
-from ..modeling.mask2camouflage.losses import SetCriterion, Target, stanet_loss
+from ..modeling.mask2camouflage.losses import SetCriterion
 from ..modeling.mask2camouflage.matcher import LossWeights
 from ..modeling.mask2camouflage.pixel_decoder import PixelDecoder
-from ..modeling.network import Network, Outputs
+from ..modeling.network import Network, Outputs, Target
+from ..modeling.stanet.loss import stanet_loss
 from ..modeling.trunks import Trunk
 
 Record = dict[str, Any]

@@ -10,10 +10,11 @@ from yacs.config import CfgNode
 from ..errors import InputError
 from .backbone import MultiViewBackbone
 from .mask2camouflage.fam import ConcatFAM, GatedFAM, NoFusion
+from .mask2camouflage.head import Mask2CamouflageHead
 from .mask2camouflage.light_decoder import LightPixelDecoder
 from .mask2camouflage.pixel_decoder import DeformablePixelDecoder
 from .mask2camouflage.query_decoder import DecoderSettings, QueryDecoder
-from .network import Mask2CamouflageHead, Network
+from .network import Network
 from .stanet.capsules import RoutingSettings
 from .stanet.head import STANetHead
 from .stanet.sfa import ScaleFeatureAttention

@@ -1,6 +1,5 @@
-"""The training losses of both networks."""
+"""Mask2Camouflage's training losses."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,20 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..layers import resize
-from ..network import Outputs
+from ..network import Outputs, Target
 from .matcher import LossWeights, assign, dice_loss, matching_cost, pixel_losses
 
 OVERSAMPLING, UNCERTAIN_SHARE = 3, 0.75
 FOREGROUND_WEIGHT = 5.0
-
-
-@dataclass
-class Target:
-    classes: Tensor  # N
-    masks: Tensor  # N x H x W bool, padded like the images
-    foreground: Tensor  # H x W bool: all objects, crowds too
-    generator: torch.Generator | None = None  # Makes the points independent of the batch.
 
 
 def _sample(maps: Tensor, points: Tensor) -> Tensor:
@@ -139,14 +129,3 @@ def edge_weighted_loss(logits: Tensor, targets: Sequence[Target]) -> Tensor:
     # IoU has no useful gradient where there is nothing to overlap.
     iou_loss = (1 - (overlap + 1) / (union + 1)) * truth.flatten(1).any(1)
     return (entropy.sum((1, 2)) / weight.sum((1, 2)) + iou_loss).mean()
-
-
-def stanet_loss(outputs: Outputs, targets: Sequence[Target], progress: float) -> dict[str, Tensor]:
-    """STANet's Eq. 15 and 16. `progress` runs from 0 to 1 over the training."""
-    logits = outputs["foreground_logits"].float()
-    truth = torch.stack([target.foreground for target in targets])[:, None].float()
-    uncertainty = 1 - (2 * logits.sigmoid() - 1) ** 2
-    return {
-        "loss_bce": F.binary_cross_entropy_with_logits(logits, resize(truth, logits.shape[2:])),
-        "loss_ual": (1 - math.cos(math.pi * progress)) / 2 * uncertainty.mean(),
-    }
