@@ -18,6 +18,7 @@ import torch
 from breakdown import seconds
 
 from mask2camouflage import Predictor, model_zoo
+from mask2camouflage.config import zoo
 from mask2camouflage.data.loading import load
 from mask2camouflage.inference.export import export_model
 from mask2camouflage.modeling.network import Outputs
@@ -102,7 +103,7 @@ def onnx(data: str, scratch: Path) -> None:
     photo = load(data).images[0]["file_name"]
     print(f"PyTorch: {network_seconds(Predictor(), photo):.3f} s")
     for int8 in (False, True):
-        export_model(model_zoo.DEFAULT_MODEL, None, scratch / "model.onnx", int8)
+        export_model(zoo.DEFAULT_MODEL, None, scratch / "model.onnx", int8)
         print(
             f"ONNX {'int8' if int8 else 'float32'}: "
             f"{network_seconds(Predictor(scratch / 'model.onnx'), photo):.3f} s"

@@ -4,8 +4,8 @@
 import argparse
 from pathlib import Path
 
+from mask2camouflage.config.zoo import DEFAULT_THRESHOLD
 from mask2camouflage.errors import run_command
-from mask2camouflage.model_zoo import DEFAULT_THRESHOLD
 
 
 def main() -> None:

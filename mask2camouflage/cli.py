@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
+from .config.zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD
 from .errors import run_command
-from .model_zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD
 
 MODEL_HELP = "a name such as dinov2_base, a config, or a .safetensors, .pth or .onnx file"
 WEIGHTS_HELP = "a weight file for that name or config"

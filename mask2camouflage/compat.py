@@ -10,9 +10,9 @@ from detectron2.utils import comm
 from detectron2.utils.file_io import PathHandler, PathManager
 from iopath.common.event_logger import EventLogger
 
+from .config.zoo import SCHEME, weights_file
 from .io.files import atomic, cache_dir, digest, stamp
 from .io.weights import read_weights
-from .model_zoo import SCHEME, weights_file
 
 # The stock training loader's class histogram uses this alias, which NumPy has removed.
 vars(np).setdefault("int", int)

@@ -118,7 +118,7 @@ def test_the_wheel_predicts_without_detectron2(installed):
 
 def test_the_wheel_holds_every_config_and_model(installed):
     code = (
-        "from mask2camouflage import model_zoo as z; "
+        "from mask2camouflage.config import zoo as z; "
         "print(z.CONFIGS, len(z.names()), len(list(z.WEIGHTS.glob('*.safetensors'))))"
     )
     folder, configs, models = run_installed(installed, "python", "-c", code).stdout.split()

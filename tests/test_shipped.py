@@ -7,7 +7,7 @@ from detectron2.engine import DefaultPredictor
 from safetensors import safe_open
 
 from mask2camouflage import Predictor, model_zoo
-from mask2camouflage.config import describe, prediction_config
+from mask2camouflage.config import describe, prediction_config, zoo
 from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
 from mask2camouflage.io.weights import read_weights
 
@@ -17,7 +17,7 @@ NAMES = ["dinov2_small", "dinov2_base"]
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_file_is_small_and_describes_its_config(name):
-    path = model_zoo.WEIGHTS / f"{name}.safetensors"
+    path = zoo.WEIGHTS / f"{name}.safetensors"
     assert path.stat().st_size <= 12e6
     with safe_open(path, "pt") as file:
         assert (

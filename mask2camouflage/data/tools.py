@@ -31,7 +31,7 @@ def show(name: str, output: Path, config: str, count: int) -> None:
     """Draw the first `count` samples that training with `config` would see."""
     require("detectron2", "`data show`")
     from ..config import detectron2_config
-    from ..model_zoo import find_config
+    from ..config.zoo import find_config
     from .catalog import training_records
     from .mappers import TrainingMapper
     from .training_stream import TrainingStream

@@ -13,6 +13,7 @@ from detectron2.utils.file_io import PathManager
 from torch import nn
 
 from ..config import describe
+from ..config.zoo import SCHEME, weights_file
 from ..errors import InputError
 from ..io.files import atomic
 from ..io.tensor_names import to_our_layout
@@ -24,7 +25,6 @@ from ..io.weights import (
     read_weights,
     write_weights,
 )
-from ..model_zoo import SCHEME, weights_file
 
 logger = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from detectron2.utils import comm
 from detectron2.utils.logger import setup_logger
 
 from ..config import detectron2_config
+from ..config.zoo import find_config
 from ..data.catalog import hold_out, training_records
 from ..errors import InputError
 from ..inference.predictor import choose_device
 from ..io.files import write_json
 from ..io.weights import load_whole
-from ..model_zoo import find_config
 from .checkpoint import Checkpoints, fetch_weights
 from .launch import launch
 from .optimizer import follow_batch_size

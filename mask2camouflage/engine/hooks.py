@@ -12,9 +12,9 @@ from detectron2.engine import EvalHook, HookBase
 from detectron2.evaluation import inference_context
 from detectron2.utils import comm
 
+from ..config.zoo import DEFAULT_THRESHOLD
 from ..inference.drawing import contact_sheet, draw_instances
 from ..io.photos import read_photo
-from ..model_zoo import DEFAULT_THRESHOLD
 
 logger = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from yacs.config import CfgNode
 
+from ..aliases import PathLike
 from ..config import prediction_config, read_config
+from ..config.zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, SCHEME, find_config, weights_file
 from ..errors import InputError
-from ..io.files import PathLike
 from ..io.photos import PhotoLike, read_photo
 from ..io.weights import Weights, load_whole, read_weights
-from ..model_zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, SCHEME, find_config, weights_file
 from ..modeling.build import build_network, downloaded_keys
 from ..modeling.fast.forms import fast_form
 from ..modeling.network import Network, Outputs

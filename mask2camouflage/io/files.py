@@ -13,8 +13,6 @@ from typing import Any
 
 from ..errors import InputError
 
-PathLike = str | os.PathLike[str]
-
 
 @contextmanager
 def atomic(path: Path, durable: bool = False) -> Iterator[Path]:

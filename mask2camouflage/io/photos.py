@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
+from ..aliases import PathLike
 from ..errors import InputError
-from .files import PathLike
 
 MAX_PIXELS = 160_000_000
 PHOTO_SUFFIXES = frozenset(

@@ -1,0 +1,40 @@
+"""Finding the configs and trained weights that come with the package."""
+
+from pathlib import Path
+
+from ..errors import InputError
+
+DEFAULT_MODEL = "dinov2_small"
+DEFAULT_THRESHOLD = 0.5
+SCHEME = "mask2camouflage://"
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds the configs inside the package; a clone holds them beside it.
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+WEIGHTS = _PACKAGE / "weights"
+
+
+def names() -> list[str]:
+    files = CONFIGS.glob("*/**/*.yaml")
+    return sorted(path.relative_to(CONFIGS).with_suffix("").as_posix() for path in files)
+
+
+def get_config_file(name: str) -> str:
+    """A config's path, from a name like "stanet/R50". ".yaml" and "mask2camouflage/" may go."""
+    for folder in (CONFIGS, CONFIGS / "mask2camouflage"):
+        if (path := folder / f"{name.removesuffix('.yaml')}.yaml").is_file():
+            return str(path)
+    raise InputError(f"{name}: no such file or model. The models are {', '.join(names())}")
+
+
+def find_config(name: str) -> str:
+    """A user's own file if there is one, or else one of ours."""
+    return name if Path(name).is_file() else get_config_file(name)
+
+
+def weights_file(name: str) -> Path:
+    """The file that a MODEL.WEIGHTS value names: a path, or mask2camouflage://dinov2_small."""
+    if not name.startswith(SCHEME):
+        return Path(name)
+    name = name.removeprefix(SCHEME)
+    return Path(name) if name.endswith(".safetensors") else WEIGHTS / f"{name}.safetensors"
