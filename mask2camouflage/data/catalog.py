@@ -3,21 +3,18 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from .. import compat  # noqa: F401
+from ..aliases import Classes, Record
 from ..errors import InputError
 from ..io.files import name_number
 from .layouts import STANDARD_NAMES
 from .loading import load
 
 logger = logging.getLogger(__name__)
-
-Record = dict[str, Any]
-Classes = list[list[Any]]  # Each class's COCO category id and name.
 
 
 def _records(name: str) -> list[Record]:

@@ -9,6 +9,7 @@ from detectron2.config import CfgNode
 from detectron2.data import transforms
 from detectron2.structures import BitMasks, Boxes, Instances
 
+from ..aliases import Record
 from ..errors import InputError
 from ..inference.parts import split_distant_parts
 from ..inference.pipeline import build_resizer, fed_size
@@ -18,8 +19,6 @@ from ..io.files import name_number
 from ..io.photos import read_photo
 from ..modeling.build import check_choice
 from .scene_augmentation import Scene, random_scene
-
-Record = dict[str, Any]
 
 
 def _photo_of(record: Record) -> Any:

@@ -11,8 +11,9 @@ from detectron2.data import build_detection_train_loader
 from detectron2.utils import comm
 from torch.utils.data import Sampler, get_worker_info
 
+from ..aliases import Record
 from ..errors import InputError
-from .mappers import Record, TrainingMapper
+from .mappers import TrainingMapper
 
 
 class _Steps(Sampler[int]):

@@ -12,7 +12,8 @@ from detectron2.data import build_detection_test_loader
 from detectron2.evaluation import DatasetEvaluators, inference_on_dataset, print_csv_format
 from detectron2.utils import comm
 
-from ..data.catalog import Record, get_records
+from ..aliases import Record
+from ..data.catalog import get_records
 from ..data.mappers import EvaluationMapper
 from ..evaluation.evaluators import BinaryEvaluator, MaskEvaluator
 from ..modeling.fast.forms import fast_form

@@ -17,7 +17,8 @@ from detectron2.modeling import build_model
 from detectron2.utils import comm
 from torch.nn.parallel import DistributedDataParallel
 
-from ..data.catalog import Record, class_mapping, classes_of, hold_out, training_records
+from ..aliases import Record
+from ..data.catalog import class_mapping, classes_of, hold_out, training_records
 from ..data.training_stream import training_batches
 from ..errors import InputError
 from ..io.files import cache_dir

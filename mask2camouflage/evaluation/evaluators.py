@@ -11,7 +11,8 @@ from detectron2.data import MetadataCatalog
 from detectron2.evaluation import COCOEvaluator, DatasetEvaluator
 from detectron2.utils import comm
 
-from ..data.catalog import Classes, Record, class_mapping, classes_of
+from ..aliases import Classes, Record
+from ..data.catalog import class_mapping, classes_of
 from ..data.dataset import Dataset, foreground_of
 from ..inference.result import foreground_bytes
 from ..io import rle

@@ -11,6 +11,7 @@ from detectron2.modeling import META_ARCH_REGISTRY, SEM_SEG_HEADS_REGISTRY, buil
 from detectron2.utils import comm, events
 from torch import Tensor, nn
 
+from ..aliases import Record
 from ..errors import InputError
 from ..inference.instances import to_instances
 from ..inference.pipeline import Pipeline, Prepared
@@ -26,8 +27,6 @@ from ..modeling.mask2camouflage.pixel_decoder import PixelDecoder
 from ..modeling.network import Network, Outputs, Target
 from ..modeling.stanet.loss import stanet_loss
 from ..modeling.trunks import Trunk
-
-Record = dict[str, Any]
 
 
 def _levels(shapes: Mapping[str, ShapeSpec]) -> tuple[list[int], list[int]]:
