@@ -1,0 +1,36 @@
+"""`mask2camouflage evaluate`."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from .arguments import DATA_HELP, add_command
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    from ..evaluation.report import table, write_report
+    from ..evaluation.saved_results import evaluate
+
+    report = evaluate(args.predictions, args.truth, args.allow_empty)
+    print(json.dumps(report.summary) if args.json else table(report))
+    if args.output:
+        write_report(report, args.output)
+
+
+def add_to(commands: Any) -> None:
+    evaluate = add_command(commands, "evaluate", _evaluate, "score any method's saved results")
+    evaluate.add_argument("predictions", type=Path, help="a folder of maps, or a COCO results file")
+    evaluate.add_argument("truth", help=f"a folder of masks, or a data set: {DATA_HELP}")
+    evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
+    evaluate.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        help="a folder for per-photo scores, curves and the worst photos",
+    )
+    evaluate.add_argument(
+        "--allow-empty",
+        action="store_true",
+        help="a photo absent from COCO results had no detection",
+    )

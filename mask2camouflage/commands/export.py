@@ -1,0 +1,28 @@
+"""`mask2camouflage export`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .arguments import WEIGHTS_HELP, add_command
+
+
+def _export(args: argparse.Namespace) -> None:
+    from ..inference.export import export_model
+
+    checked = export_model(args.model, args.weights, args.output, args.int8, args.half, args.terms)
+    print(f"Done: {args.output}, {args.output.stat().st_size / 1e6:.1f} MB; {checked}")
+
+
+def add_to(commands: Any) -> None:
+    export = add_command(
+        commands, "export", _export, "write a model as one ONNX or safetensors file"
+    )
+    export.add_argument("model", help="a name such as dinov2_small, a config, or a weight file")
+    export.add_argument("--weights", help=WEIGHTS_HELP)
+    export.add_argument(
+        "--output", "-o", type=Path, required=True, help="NAME.onnx or NAME.safetensors"
+    )
+    export.add_argument("--int8", action="store_true", help="ONNX with 8-bit matrix products")
+    export.add_argument("--half", action="store_true", help="safetensors stored as float16")
+    export.add_argument("--terms", help="the terms of use to record in the file")
