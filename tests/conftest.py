@@ -1,17 +1,14 @@
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from PIL import Image
+from support import PHOTO, TINY, train_net
 
+from mask2camouflage import Predictor
 from mask2camouflage.data.synthetic import write_scenes
-
-ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
-TINY = str(ROOT / "tests" / "tiny.yaml")
+from mask2camouflage.io.video import video_writer
 
 settings.register_profile(
     "seeded",
@@ -22,52 +19,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-
-def shared(part):
-    if not (SHARED / part).exists():
-        pytest.skip(f"the reference files ../shared/{part} are not beside this clone")
-    return SHARED / part
-
-
-def run_python(*arguments, status=0, **options):
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=600,
-        **options,
-    )
-    assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
-    return done
-
-
-def train_net(*arguments):
-    """train_net.py, in this process."""
-    from mask2camouflage.engine.command import main
-
-    return main([str(argument) for argument in arguments])
-
-
-def command(*arguments):
-    """The mask2camouflage command, in this process."""
-    from mask2camouflage.cli import main
-
-    main([str(argument) for argument in arguments])
-
-
-def randomise(module, scale=0.1):
-    """Move every weight and statistic off its initial value, which is often zero or one."""
-    with torch.no_grad():
-        for name, tensor in module.state_dict().items():
-            if tensor.is_floating_point():
-                noise = (
-                    torch.randn_like(tensor)
-                    * scale
-                    / max(1, tensor[0].numel() if tensor.ndim > 1 else 1) ** 0.5
-                )
-                tensor += noise.abs() if "running_var" in name else noise
-    return module
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -102,3 +53,16 @@ def overfitted(scenes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_weights(overfitted):
     return overfitted[0] / "model_final.safetensors"
+
+
+@pytest.fixture(scope="module")
+def predictor(tiny_weights):
+    return Predictor(tiny_weights)
+
+
+@pytest.fixture
+def clip(tmp_path):
+    with video_writer(tmp_path / "in" / "clip é.mp4", 10) as append:
+        for _ in range(5):
+            append(Image.fromarray(PHOTO).resize((256, 256)))
+    return tmp_path / "in" / "clip é.mp4"

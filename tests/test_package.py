@@ -10,11 +10,14 @@ import venv
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, run_python
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
 from pycocotools.coco import COCO
+from support import (
+    ROOT,
+    run_python,
+)
 
 from mask2camouflage import model_zoo
 from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
@@ -136,3 +139,10 @@ def test_what_needs_detectron2_says_so_in_one_line(installed):
             and done.stderr.count("\n") == 1
             and "needs detectron2: " in done.stderr
         )
+
+
+def test_help_loads_nothing_heavy():
+    done = run_python("-X", "importtime", "-m", "mask2camouflage", "predict", "--help")
+    assert (
+        "--threshold" in done.stdout and "numpy" not in done.stderr and "torch" not in done.stderr
+    )

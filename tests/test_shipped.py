@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
-from conftest import shared, train_net
 from detectron2.engine import DefaultPredictor
 from safetensors import safe_open
+from support import (
+    shared,
+    train_net,
+)
 
 from mask2camouflage import Predictor, model_zoo
 from mask2camouflage.config import describe, prediction_config, zoo

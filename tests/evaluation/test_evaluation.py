@@ -8,11 +8,14 @@ import numpy as np
 import py_sod_metrics as sod
 import pytest
 import torch
-from conftest import command, shared
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from test_data import save
+from support import (
+    command,
+    save,
+    shared,
+)
 
 from mask2camouflage.data.loading import load
 from mask2camouflage.evaluation.binary import NAMES, score_map

@@ -5,14 +5,18 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, run_python, train_net
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import get_cfg
 from detectron2.data import build_detection_train_loader
 from detectron2.engine import DefaultPredictor
 from detectron2.modeling import build_backbone, build_model
 from detectron2.utils.events import EventStorage
-from test_prediction import PHOTO
+from support import (
+    PHOTO,
+    TINY,
+    run_python,
+    train_net,
+)
 
 from mask2camouflage import InputError, Predictor, add_mask2camouflage_config, model_zoo
 from mask2camouflage.config import detectron2_config

@@ -6,10 +6,12 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import randomise
 from hypothesis import given
 from hypothesis import strategies as st
-from test_mask2camouflage import make_views
+from support import (
+    make_views,
+    randomise,
+)
 from torch.testing import assert_close
 
 from mask2camouflage import model_zoo

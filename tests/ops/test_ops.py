@@ -9,9 +9,12 @@ from unittest import mock
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import run_python
 from hypothesis import given
 from hypothesis import strategies as st
+from support import (
+    ROOT,
+    run_python,
+)
 from torch.testing import assert_close
 
 from mask2camouflage import InputError
@@ -88,7 +91,8 @@ def check_triton(device):
 def test_triton_kernel_in_the_interpreter():
     pytest.importorskip("triton")
     code = "import test_ops; test_ops.check_triton('cpu')"
-    run_python("-c", code, env=os.environ | {"TRITON_INTERPRET": "1"}, cwd=Path(__file__).parent)
+    paths = os.pathsep.join(map(str, (Path(__file__).parent, ROOT / "tests", ROOT)))
+    run_python("-c", code, env=os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": paths})
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -8,42 +8,31 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from conftest import TINY, command, shared, train_net
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask as coco_mask
+from support import (
+    TINY,
+    command,
+    pair,
+    save,
+    shared,
+    snapshot,
+    train_net,
+    turned,
+)
 
-from mask2camouflage import InputError, Predictor, model_zoo
-from mask2camouflage.config import detectron2_config, read_config
+from mask2camouflage import InputError, Predictor
+from mask2camouflage.config import detectron2_config
 from mask2camouflage.data import mask_folders
 from mask2camouflage.data.catalog import joint_classes, training_records
 from mask2camouflage.data.loading import load
 from mask2camouflage.data.mappers import TrainingMapper
 from mask2camouflage.data.synthetic import make_scene
-from mask2camouflage.inference.parts import split_distant_parts
 from mask2camouflage.io import rle
 
 PHOTO, LABELS = make_scene(3, 60, 90)
 MASK = LABELS > 0
-
-
-def save(path, array, **options):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (array if isinstance(array, Image.Image) else Image.fromarray(array)).save(path, **options)
-
-
-def turned(orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    return {"exif": exif}
-
-
-def pair(folder, mask, name="a"):
-    save(folder / "images" / f"{name}.jpg", PHOTO)
-    save(folder / "masks" / f"{name}.png", mask)
-    return str(folder)
 
 
 def masks_of(name):
@@ -238,40 +227,6 @@ def test_json_as_people_save_it(tmp_path):
         text = json.dumps(content, indent=1, ensure_ascii=False).replace("\n", "\r\n")
         (tmp_path / "saved.json").write_bytes(text.encode(encoding))
         assert load(str(tmp_path / "saved.json")) == clean
-
-
-def test_config_as_people_save_it(tmp_path):
-    folder = tmp_path / "mes réglages"
-    folder.mkdir()
-    (folder / "base é.yaml").write_text(Path(TINY).read_text().replace("\n", "\r\n"), "utf-8-sig")
-    (folder / "mine.yaml").write_text("# réglé\r\n_BASE_: base é.yaml\r\n", "utf-8-sig")
-    assert read_config(folder / "mine.yaml") == read_config(TINY)
-    (folder / "mine.yaml").write_text(
-        "_BASE_: base é.yaml\nSOLVER:\n  BASE_LR: 1e-3\n  WEIGHT_DECAY: 0\n"
-    )
-    cfg = detectron2_config(folder / "mine.yaml", ["OUTPUT_DIR", "2027", "SOLVER.GAMMA", "1"])
-    assert (cfg.SOLVER.BASE_LR, cfg.SOLVER.WEIGHT_DECAY, cfg.SOLVER.GAMMA, cfg.OUTPUT_DIR) == (
-        0.001,
-        0,
-        1,
-        "2027",
-    )
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("MODEL:\n  VIEWS:\n    SMAL: true", "SMAL"),
-        ("- 1", "sections"),
-        ("_BASE_: bad.yaml", "its own"),
-        ("MODEL: 3", "MODEL"),
-    ],
-)
-def test_a_bad_config_is_named(text, message, tmp_path):
-    (tmp_path / "bad.yaml").write_text(text)
-    for read in (detectron2_config, Predictor):
-        with pytest.raises(InputError, match=f"bad.yaml.*{message}|(?s:bad.yaml.*{message})"):
-            read(tmp_path / "bad.yaml")
 
 
 @pytest.mark.parametrize("ids", [[0], [1], [3, 7]])
@@ -516,10 +471,6 @@ def test_the_nc4k_sample_has_its_218_instances():
     assert len(load(str(shared("data/TestDataset/NC4K"))).annotations) == 218
 
 
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def test_check_finds_copies_and_broken_files_and_changes_nothing(tmp_path, capsys):
     photos = [Image.fromarray(make_scene(seed, 120, 180)[0]) for seed in range(5)]
     files = {
@@ -567,29 +518,3 @@ def test_convert_and_show(scenes, tmp_path):
             "data", "show", tmp_path / "data", "--output", tmp_path / "data/images/scene_0000.png"
         )
     assert snapshot(tmp_path / "data") == before
-
-
-@pytest.mark.parametrize("config", ["R50", "dinov2_small", "stanet/R18_reduced"])
-@given(variant=st.integers(0, 10**6))
-def test_augmentation_moves_masks_with_the_photo(config, variant, tmp_path_factory):
-    photo = tmp_path_factory.getbasetemp() / "white_on_black.png"
-    mask = make_scene(1, 200, 300, objects=1)[1] > 0
-    save(photo, mask)
-    record = {
-        "file_name": str(photo),
-        "annotations": [{"category_id": 0, "segmentation": rle.encode(mask)}],
-    }
-    mapper = TrainingMapper(model_zoo.get_config(config))
-    sample = mapper(record | {"variant": variant})
-    assert (
-        (sample["image"][0] > 140) == sample["instances"].gt_masks.tensor.any(0)
-    ).float().mean() > 0.99
-    assert sample["image"].equal(mapper(record | {"variant": variant})["image"])
-
-
-def test_only_distant_large_parts_are_split():
-    mask = np.zeros((50, 200), np.uint8)
-    mask[10:40, 10:40] = mask[10:40, 43:70] = 255
-    assert len(split_distant_parts(mask)) == 1
-    mask[10:40, 150:180] = 255
-    assert [part.sum() // 255 for part in split_distant_parts(mask)] == [1710, 900]

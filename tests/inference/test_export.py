@@ -4,9 +4,13 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from conftest import TINY, command, randomise
 from safetensors.torch import load_file
-from test_prediction import PHOTO
+from support import (
+    PHOTO,
+    TINY,
+    command,
+    randomise,
+)
 
 from mask2camouflage import InputError, Predictor, model_zoo
 from mask2camouflage.config import describe, prediction_config, read_config

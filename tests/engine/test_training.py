@@ -13,15 +13,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, TINY, run_python, train_net
 from PIL import Image
+from support import (
+    ROOT,
+    TINY,
+    pair,
+    run_python,
+    snapshot,
+    train_net,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from test_data import PHOTO, pair, snapshot
 from torch.testing import assert_close
 
 from mask2camouflage import InputError, Predictor, model_zoo
 from mask2camouflage.config import detectron2_config
-from mask2camouflage.data.synthetic import write_scenes
+from mask2camouflage.data.synthetic import make_scene, write_scenes
 from mask2camouflage.data.training_stream import training_batches
 from mask2camouflage.engine import trainer as trainer_module
 from mask2camouflage.engine.optimizer import build_optimizer, build_schedule, follow_batch_size
@@ -118,7 +124,7 @@ def test_stanet_learns_and_predicts_at_any_size(scenes, tmp_path):
         "--config-file", "stanet/R18_reduced", *data, *options, "OUTPUT_DIR", tmp_path
     )
     assert scores[str(scenes)]["binary"]["maxF"] > 0.7
-    result = Predictor(tmp_path / "model_final.safetensors")(np.tile(PHOTO, (1, 3, 1)))
+    result = Predictor(tmp_path / "model_final.safetensors")(make_scene(3, 60, 270)[0])
     assert result.foreground.shape == (60, 270) and len(result) <= 1
     assert np.array_equal(result.masks.any(0), result.foreground > 0.5)
 

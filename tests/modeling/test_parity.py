@@ -6,9 +6,11 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from conftest import shared
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.modeling import build_model
+from support import (
+    shared,
+)
 
 from mask2camouflage import Predictor, model_zoo
 from mask2camouflage.modeling.fast.forms import plain_form
