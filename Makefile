@@ -19,6 +19,7 @@ lint: .venv/.installed-dev
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
+	"$(VENV)/bin/lint-imports"
 
 .venv/.conda: environment.yml
 	test -x "$(MICROMAMBA)" || $(PYTHON) tools/get_micromamba.py .bootstrap

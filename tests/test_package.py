@@ -1,6 +1,5 @@
-"""The direction of imports, and the wheel as a user without Detectron2 gets it."""
+"""The wheel as a user without Detectron2 gets it."""
 
-import ast
 import importlib.metadata
 import os
 import shutil
@@ -21,34 +20,6 @@ from support import (
 
 from mask2camouflage import model_zoo
 from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
-
-PACKAGE = ROOT / "mask2camouflage"
-DETECTRON2_SIDE = {"detectron2", "fvcore", "iopath", "meta_arch", "data", "engine", "evaluation"}
-
-
-def imported_by(path):
-    """Top-level packages, and our own subpackages."""
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.level != 1:
-            names = [".".join(filter(None, (node.module, alias.name))) for alias in node.names]
-        else:
-            continue
-        yield from (name.removeprefix("mask2camouflage.").split(".")[0] for name in names)
-
-
-@pytest.mark.parametrize(
-    ("layer", "forbidden"),
-    [
-        ("ops", {"modeling", "inference", "config", "yacs"}),
-        ("modeling", {"inference", "config", "yacs"}),
-        ("inference", set()),
-    ],
-)
-def test_imports_point_one_way(layer, forbidden):
-    names = {name for path in (PACKAGE / layer).glob("*.py") for name in imported_by(path)}
-    assert "torch" in names and not names & (forbidden | DETECTRON2_SIDE)
 
 
 def needed_distributions(requirements):
