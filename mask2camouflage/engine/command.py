@@ -15,7 +15,7 @@ from ..config import detectron2_config
 from ..config.zoo import find_config
 from ..data.catalog import hold_out, training_records
 from ..errors import InputError
-from ..inference.predictor import choose_device
+from ..inference.loading import choose_device
 from ..io.files import write_json
 from ..io.weights import load_whole
 from .checkpoint import Checkpoints, fetch_weights

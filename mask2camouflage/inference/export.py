@@ -19,9 +19,9 @@ from ..io.weights import Weights, describe_format, load_whole, write_weights
 from ..modeling.build import build_network, downloaded_keys
 from ..modeling.fast.forms import fast_form
 from ..modeling.network import Network
+from .loading import load_network, resolve_model
 from .onnx_model import OnnxNetwork
 from .pipeline import build_resizer
-from .predictor import load_network, resolve_model
 from .preprocess import padded_shape
 
 # The mean difference from PyTorch's logits that passes, as a share of their mean size.

@@ -1,0 +1,63 @@
+"""From a model's name, config or weight file to a loaded network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from yacs.config import CfgNode
+
+from ..aliases import PathLike
+from ..config import prediction_config, read_config
+from ..config.zoo import DEFAULT_MODEL, SCHEME, find_config, weights_file
+from ..errors import InputError
+from ..io.weights import Weights, load_whole, read_weights
+from ..modeling.build import build_network, downloaded_keys
+from ..modeling.network import Network
+
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl")
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The GPU if there is one, unless told otherwise."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"the device {name!r} is not available ({str(error).splitlines()[0]})"
+        ) from error
+    return device
+
+
+def resolve_model(
+    model: PathLike | None, weights: PathLike | None, options: Sequence[Any] = ()
+) -> tuple[CfgNode, Weights]:
+    """The config and the weights that a model's name, config file or weight file stands for."""
+    name = None if model is None else str(model)
+    if name and (name.endswith(WEIGHT_SUFFIXES) or name.startswith(SCHEME)):
+        if weights:
+            raise InputError(f"{name}: is a weight file already; with `weights`, name a config")
+        name, weights = None, name
+    weights = weights or dict(zip(options[::2], options[1::2], strict=False)).get("MODEL.WEIGHTS")
+    if name or not weights:
+        file = find_config(name or DEFAULT_MODEL)
+        cfg = prediction_config(read_config(file), options, file)
+        if not (weights or cfg.MODEL.WEIGHTS):
+            raise InputError(f"{name}: comes without trained weights; give a weight file too")
+        loaded = read_weights(weights_file(str(weights or cfg.MODEL.WEIGHTS)))
+    else:
+        loaded = read_weights(weights_file(str(weights)))
+        if not loaded.config:
+            raise InputError(
+                f"{weights}: does not describe its network. Name its config too, as in "
+                'Predictor("mask2camouflage/R50", weights=...) or --model R50 --weights ...'
+            )
+        cfg = prediction_config(loaded.config, options, weights)
+    cfg.MODEL.CLASSES = loaded.classes(cfg.MODEL.CLASSES)
+    return cfg, loaded
+
+
+def load_network(cfg: CfgNode, weights: Weights) -> Network:
+    network = build_network(cfg)
+    load_whole(network, weights, downloaded_keys(cfg, network))
+    return network.eval()
