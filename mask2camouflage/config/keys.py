@@ -1,8 +1,8 @@
-"""The config keys that this project adds to Detectron2's."""
+"""The config keys that shape a network and its predictions."""
 
 from typing import Any
 
-KEYS: dict[str, Any] = {
+NETWORK_KEYS: dict[str, Any] = {
     "MODEL": {
         # Each class's COCO category id and name. Training takes them from the data.
         "CLASSES": [[1, "camouflaged"]],
@@ -53,13 +53,6 @@ KEYS: dict[str, Any] = {
             "SHARED_PROJECTIONS": False,
             # Where global-shift attention is used: "cross" as released, "self", or "none".
             "GSA": "cross",
-            "CLASS_WEIGHT": 1.0,
-            "MASK_WEIGHT": 20.0,
-            "DICE_WEIGHT": 1.0,
-            "NO_OBJECT_WEIGHT": 0.1,
-            "FOCAL_LOSS": False,
-            # Points a mask in the matcher and the loss; 0 for every pixel.
-            "POINTS": 12544,
         },
         "STANET": {
             "TFA": True,
@@ -73,35 +66,6 @@ KEYS: dict[str, Any] = {
     "INPUT": {
         # Stretch photos to this square at test time; 0 follows MIN_SIZE_TEST and MAX_SIZE_TEST.
         "SQUARE_SIZE": 0,
-        "TRAIN_SIZE": 550,
-        # Mask2Camouflage's "scale_jitter", STANet's "rotation", or "scenes" (docs/training.md).
-        "AUGMENTATION": "scale_jitter",
-        "SCALE_RANGE": [0.1, 2.0],
-        # Draw from this many fixed augmentations of each photo; 0 for a new one every time.
-        "VARIANTS": 0,
-    },
-    "DATASETS": {
-        # The share of the training photos to keep aside and score as "holdout".
-        "HOLDOUT": 0.0,
-    },
-    "DATALOADER": {
-        # A folder for a frozen trunk's features, or "auto" for the user's cache folder.
-        "FEATURE_CACHE": "",
-    },
-    "SOLVER": {
-        # "adamw", "sgd" or "muon".
-        "OPTIMIZER": "adamw",
-        "TRUNK_LR_FACTOR": 0.1,
-        # The limit on the whole model's gradient norm; 0 for none.
-        "MAX_GRADIENT_NORM": 0.0,
-        # Accumulate gradients over passes of this many photos a process; 0 for one pass.
-        "PHOTOS_PER_PASS": 0,
-        # Recompute activations in the backward pass: "none", "all", or the "layers" of the trunk
-        # and the deformable encoder, which free the most memory for the time.
-        "ACTIVATION_CHECKPOINTING": "none",
-        "CHECKPOINTS_KEPT": 3,
-        # Steps between pictures of predictions in TensorBoard; 0 for none.
-        "PICTURE_PERIOD": 500,
     },
     "TEST": {
         # With the light decoder, weigh scores by a mask's expected IoU, not its mean probability.

@@ -9,7 +9,8 @@ from yacs.config import CfgNode
 
 from ..aliases import PathLike
 from ..errors import InputError, require
-from .keys import DETECTRON2_KEYS, KEYS
+from .keys import DETECTRON2_KEYS, NETWORK_KEYS
+from .training_keys import TRAINING_KEYS
 from .zoo import SCHEME, get_config_file
 
 
@@ -19,6 +20,9 @@ def _merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any
         both_sections = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
         merged[key] = _merged(base[key], value) if both_sections else value
     return merged
+
+
+KEYS = _merged(NETWORK_KEYS, TRAINING_KEYS)
 
 
 def add_mask2camouflage_config(cfg: CfgNode) -> None:

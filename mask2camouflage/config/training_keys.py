@@ -1,0 +1,48 @@
+"""The config keys of ours that only training reads."""
+
+from typing import Any
+
+TRAINING_KEYS: dict[str, Any] = {
+    "MODEL": {
+        "MASK2CAMOUFLAGE": {
+            "CLASS_WEIGHT": 1.0,
+            "MASK_WEIGHT": 20.0,
+            "DICE_WEIGHT": 1.0,
+            "NO_OBJECT_WEIGHT": 0.1,
+            "FOCAL_LOSS": False,
+            # Points a mask in the matcher and the loss; 0 for every pixel.
+            "POINTS": 12544,
+        },
+    },
+    "INPUT": {
+        "TRAIN_SIZE": 550,
+        # Mask2Camouflage's "scale_jitter", STANet's "rotation", or "scenes" (docs/training.md).
+        "AUGMENTATION": "scale_jitter",
+        "SCALE_RANGE": [0.1, 2.0],
+        # Draw from this many fixed augmentations of each photo; 0 for a new one every time.
+        "VARIANTS": 0,
+    },
+    "DATASETS": {
+        # The share of the training photos to keep aside and score as "holdout".
+        "HOLDOUT": 0.0,
+    },
+    "DATALOADER": {
+        # A folder for a frozen trunk's features, or "auto" for the user's cache folder.
+        "FEATURE_CACHE": "",
+    },
+    "SOLVER": {
+        # "adamw", "sgd" or "muon".
+        "OPTIMIZER": "adamw",
+        "TRUNK_LR_FACTOR": 0.1,
+        # The limit on the whole model's gradient norm; 0 for none.
+        "MAX_GRADIENT_NORM": 0.0,
+        # Accumulate gradients over passes of this many photos a process; 0 for one pass.
+        "PHOTOS_PER_PASS": 0,
+        # Recompute activations in the backward pass: "none", "all", or the "layers" of the trunk
+        # and the deformable encoder, which free the most memory for the time.
+        "ACTIVATION_CHECKPOINTING": "none",
+        "CHECKPOINTS_KEPT": 3,
+        # Steps between pictures of predictions in TensorBoard; 0 for none.
+        "PICTURE_PERIOD": 500,
+    },
+}
