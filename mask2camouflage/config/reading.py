@@ -11,7 +11,7 @@ from ..aliases import PathLike
 from ..errors import InputError, require
 from .keys import DETECTRON2_KEYS, NETWORK_KEYS
 from .training_keys import TRAINING_KEYS
-from .zoo import SCHEME, get_config_file
+from .zoo import SCHEME, changes_with_shipped_weights, get_config_file
 
 
 def _merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,8 +36,14 @@ def add_mask2camouflage_config(cfg: CfgNode) -> None:
         cfg.MODEL.DEVICE = "cpu"
 
 
-def read_config(path: PathLike, _descendants: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A YAML file over its `_BASE_`. Detectron2's own reader would run code from the file."""
+def read_config(
+    path: PathLike, saved: Mapping[str, Any] | None = None, _descendants: tuple[Path, ...] = ()
+) -> dict[str, Any]:
+    """A YAML file over its `_BASE_`. Detectron2's own reader would run code from the file.
+
+    `saved` holds the settings of a model or run that the user saved. They outrank the configs of
+    the shipped models, which may have changed since, and yield to the user's own files.
+    """
     file = Path(path).resolve()
     if file in _descendants:
         raise InputError(f"{path}: is its own _BASE_")
@@ -54,8 +60,8 @@ def read_config(path: PathLike, _descendants: tuple[Path, ...] = ()) -> dict[str
             if base.startswith(SCHEME)
             else file.parent / Path(base.replace("\\", "/")).expanduser()
         )
-        return _merged(read_config(inherited, (*_descendants, file)), content)
-    return content
+        content = _merged(read_config(inherited, saved, (*_descendants, file)), content)
+    return _merged(content, saved) if saved and changes_with_shipped_weights(file) else content
 
 
 def _apply(
@@ -96,14 +102,16 @@ def _like(default: Any, value: Any) -> Any:
     return value
 
 
-def detectron2_config(path: PathLike, options: Sequence[Any] = ()) -> CfgNode:
+def detectron2_config(
+    path: PathLike, options: Sequence[Any] = (), saved: Mapping[str, Any] | None = None
+) -> CfgNode:
     """Detectron2's whole config, with our keys, a file and KEY VALUE options applied."""
     require("detectron2", "a full config")
     from detectron2.config import get_cfg
 
     cfg = get_cfg()
     add_mask2camouflage_config(cfg)
-    return _apply(cfg, read_config(path), options, path)
+    return _apply(cfg, read_config(path, saved), options, path)
 
 
 def _restricted(content: Any, keys: Any, depth: int = 0) -> Any:

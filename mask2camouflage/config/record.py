@@ -1,5 +1,6 @@
 """The record of its config that a weight file carries."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -19,3 +20,8 @@ def describe(cfg: CfgNode) -> dict[str, Any]:
         model["MASK2CAMOUFLAGE"]["DEFORMABLE_OP"],
     )
     return description
+
+
+def saved_settings(description: Mapping[str, Any]) -> dict[str, Any]:
+    """A weight file's description, with the default for each key that is newer than the file."""
+    return describe(prediction_config(description))

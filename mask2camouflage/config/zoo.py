@@ -27,6 +27,13 @@ def get_config_file(name: str) -> str:
     raise InputError(f"{name}: no such file or model. The models are {', '.join(names())}")
 
 
+def changes_with_shipped_weights(file: Path) -> bool:
+    """Whether a config is one of those that are rewritten when a shipped model is replaced."""
+    shipped = [path.stem for path in WEIGHTS.glob("*.safetensors")]
+    names = (*shipped, "dinov2_small_finetune", "dinov2_base_cod10k")
+    return file.parent == CONFIGS / "mask2camouflage" and file.stem in names
+
+
 def find_config(name: str) -> str:
     """A user's own file if there is one, or else one of ours."""
     return name if Path(name).is_file() else get_config_file(name)

@@ -7,8 +7,8 @@ import torch
 from yacs.config import CfgNode
 
 from ..aliases import PathLike
-from ..config import prediction_config, read_config
-from ..config.zoo import DEFAULT_MODEL, SCHEME, find_config, weights_file
+from ..config import prediction_config, read_config, saved_settings
+from ..config.zoo import DEFAULT_MODEL, SCHEME, WEIGHTS, find_config, weights_file
 from ..errors import InputError
 from ..io.weights import Weights, load_whole, read_weights
 from ..modeling.build import build_network, downloaded_keys
@@ -45,6 +45,9 @@ def resolve_model(
         if not (weights or cfg.MODEL.WEIGHTS):
             raise InputError(f"{name}: comes without trained weights; give a weight file too")
         loaded = read_weights(weights_file(str(weights or cfg.MODEL.WEIGHTS)))
+        if loaded.config and loaded.path.parent != WEIGHTS:
+            content = read_config(file, saved_settings(loaded.config))
+            cfg = prediction_config(content, options, file)
     else:
         loaded = read_weights(weights_file(str(weights)))
         if not loaded.config:
