@@ -2,7 +2,12 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from ..config.zoo import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from ..inference.predictor import Predictor
 
 MODEL_HELP = "a name such as dinov2_base, a config, or a .safetensors, .pth or .onnx file"
 WEIGHTS_HELP = "a weight file for that name or config"
@@ -15,3 +20,18 @@ def add_command(
     command: argparse.ArgumentParser = group.add_parser(name, help=summary, description=summary)
     command.set_defaults(action=action)
     return command
+
+
+def add_model_arguments(command: argparse.ArgumentParser) -> None:
+    """The flags that `predictor_from` reads."""
+    command.add_argument("--model", help=f"{MODEL_HELP}; default: {DEFAULT_MODEL}")
+    command.add_argument("--weights", help=WEIGHTS_HELP)
+    command.add_argument(
+        "--device", help="cpu, cuda, cuda:1, ...; default: the GPU if there is one"
+    )
+
+
+def predictor_from(args: argparse.Namespace, threshold: float) -> "Predictor":
+    from ..inference.predictor import Predictor
+
+    return Predictor(args.model, args.weights, threshold, args.device)

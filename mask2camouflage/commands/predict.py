@@ -4,16 +4,15 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..config.zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD
-from .arguments import MODEL_HELP, WEIGHTS_HELP, add_command
+from ..config.zoo import DEFAULT_THRESHOLD
+from .arguments import add_command, add_model_arguments, predictor_from
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from ..inference.predictor import Predictor
     from ..survey.job import collect, predict_files
 
     items = collect(args.inputs)
-    predictor = Predictor(args.model, args.weights, args.threshold, args.device)
+    predictor = predictor_from(args, args.threshold)
     done = predict_files(predictor, items, args.output, args.polygons)
     print(f"Results for {len(done)} files are in {args.output}")
 
@@ -26,16 +25,12 @@ def add_to(commands: Any) -> None:
     predict.add_argument(
         "--output", "-o", type=Path, default=Path("output/predict"), help="default: %(default)s"
     )
-    predict.add_argument("--model", help=f"{MODEL_HELP}; default: {DEFAULT_MODEL}")
-    predict.add_argument("--weights", help=WEIGHTS_HELP)
+    add_model_arguments(predict)
     predict.add_argument(
         "--threshold",
         type=float,
         default=DEFAULT_THRESHOLD,
         help="the lowest score kept; default: %(default)s",
-    )
-    predict.add_argument(
-        "--device", help="cpu, cuda, cuda:1, ...; default: the GPU if there is one"
     )
     predict.add_argument(
         "--polygons", action="store_true", help="outlines in the JSON, for tools that take no RLE"
