@@ -16,7 +16,7 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _show(args: argparse.Namespace) -> None:
-    from ..data.tools import show
+    from ..data.samples import show
 
     show(args.path, args.output, args.config_file, args.count)
     print(f"Wrote {args.output}")
