@@ -28,6 +28,10 @@ def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):  # A full disk names no file.
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -51,6 +55,12 @@ def cache_dir() -> Path:
 def digest(*parts: object) -> str:
     """A stable name for plain values."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def content_hash(path: Path) -> str:
+    """What stays when a file is moved or copied: the first 32 hex digits of its SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def stamp(path: Path) -> tuple[str, int, int]:
@@ -84,6 +94,11 @@ def visible_files(folder: Path, suffixes: frozenset[str], recursive: bool = Fals
 def name_number(path: str) -> int:
     """A 32-bit number from a file's name, which stays when its folder moves."""
     return zlib.crc32(os.fsencode(Path(path).name))
+
+
+def spreadsheet_text(cell: str) -> str:
+    """A spreadsheet would run a name such as "=1+1.jpg" as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def portable_name(name: str) -> str:
