@@ -77,6 +77,12 @@ NETWORK_KEYS: dict[str, Any] = {
         # Where all objects fit in a window of at most this share of the photo, predict again on
         # that window alone; 0 for never.
         "SECOND_LOOK": 0.0,
+        # Search a large photo, a panorama or a crowd in tiles, unless the first look settles it.
+        "CLOSER_LOOKS": False,
+        # The length in pixels of the smallest object to search for; 0 leaves it to CLOSER_LOOKS.
+        "SMALLEST": 0,
+        # "float32", or "auto" for bfloat16 on a CPU that computes in it.
+        "PRECISION": "float32",
     },
 }
 
