@@ -18,7 +18,7 @@ PHOTO, LABELS = make_scene(SAMPLE_SEED)
 NAMES = ["dinov2_small", "dinov2_base"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "dinov2_large"])
 def test_the_file_is_small_and_describes_its_config(name):
     path = zoo.WEIGHTS / f"{name}.safetensors"
     assert path.stat().st_size <= 12e6

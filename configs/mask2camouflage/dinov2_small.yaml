@@ -6,6 +6,7 @@ MODEL:
   TRUNK:
     NAME: vit_small_patch14_dinov2.lvd142m
     BLOCKS: [6, 9, 12]
+    TUNED_BLOCKS: 12
   VIEWS:
     LARGE: false # It would cost four times the 1.0x view.
     FUSION: fam_paper
@@ -50,4 +51,6 @@ TEST:
   DROP_DUPLICATES: true
   SPLIT_DISTANT_PARTS: true
   SECOND_LOOK: 0.4
+  CLOSER_LOOKS: true
+  DETECTIONS_PER_IMAGE: 100
 SEED: 0

@@ -2,6 +2,8 @@
 _BASE_: ../dinov2_small.yaml
 MODEL:
   WEIGHTS: ""
+  TRUNK:
+    TUNED_BLOCKS: 0
   VIEWS:
     DROPOUT: 0.0
 DATASETS:
@@ -11,4 +13,5 @@ SOLVER:
   MAX_ITER: 600 # x 4 / 1,152 photos = 2 epochs
 TEST:
   SECOND_LOOK: 0.0
+  CLOSER_LOOKS: false
   SPLIT_DISTANT_PARTS: false

@@ -1,0 +1,9 @@
+# The most accurate model: the same head on DINOv2-L.
+_BASE_: dinov2_base.yaml
+MODEL:
+  WEIGHTS: mask2camouflage://dinov2_large
+  TRUNK:
+    NAME: vit_large_patch14_dinov2.lvd142m
+    BLOCKS: [12, 18, 24]
+    TUNED_BLOCKS: 24
+    ADAPTER_RANK: 8
