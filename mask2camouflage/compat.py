@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
+from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.utils import comm
 from detectron2.utils.file_io import PathHandler, PathManager
 from iopath.common.event_logger import EventLogger
 
 from .config.zoo import SCHEME, weights_file
 from .io.files import atomic, cache_dir, digest, stamp
-from .io.weights import read_weights
+from .io.weights import fitted, read_weights
 
 # The stock training loader's class histogram uses this alias, which NumPy has removed.
 vars(np).setdefault("int", int)
@@ -41,6 +42,19 @@ class _SafetensorsHandler(PathHandler):
 
 
 PathManager.register_handler(_SafetensorsHandler())
+
+
+_stock_load_model = DetectionCheckpointer._load_model
+
+
+def _load_model(checkpointer: Any, checkpoint: dict[str, Any]) -> Any:
+    """The stock checkpointer would drop adapters of another rank, for their shape."""
+    if hasattr(getattr(checkpointer.model, "backbone", None), "fit_to_weights"):
+        fitted(checkpointer.model, checkpoint["model"])
+    return _stock_load_model(checkpointer, checkpoint)
+
+
+DetectionCheckpointer._load_model = _load_model
 
 
 def set_local_group(processes_per_machine: int) -> None:

@@ -23,7 +23,7 @@ def _bytes(tensor: Tensor) -> memoryview:
 
 
 class FeatureCache:
-    """Stands in for `trunk.first_part`.
+    """Stands in for `trunk.frozen_features`.
 
     An entry's name is a hash of the very pixels that enter the trunk, in a folder named by a hash
     of the trunk's frozen weights, its structure and the precision. So no entry can serve other
@@ -57,7 +57,7 @@ class FeatureCache:
         except (OSError, SafetensorError):  # Absent, cut short, or made for other blocks.
             pass
         with torch.no_grad():
-            computed = self.trunk.first_part(image[None])
+            computed = self.trunk.frozen_features(image[None])
         # Rounded before use, so a run gives the same losses whether it fills the cache or finds it.
         entry = {name: x[0].half().contiguous().cpu() for name, x in computed.items()}
         self._store(path, entry)

@@ -137,10 +137,22 @@ def required_keys(network: nn.Module, optional: Collection[str]) -> set[str]:
     return {key for key in network.state_dict() if key not in optional and "num_batches" not in key}
 
 
+def fitted(network: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """`tensors` as `network` loads them, after it has made room for their optional parts.
+
+    Those are a trunk's adapters: weights may hold any, at any rank, or none.
+    """
+    renamed = to_our_layout(tensors, network.state_dict())
+    for name, module in network.named_modules():
+        if fit := getattr(module, "fit_to_weights", None):
+            fit(renamed, f"{name}." if name else "")
+    return renamed
+
+
 def load_whole(network: nn.Module, weights: Weights, optional: Collection[str]) -> None:
     """Load all of `weights` into all of `network` but the `optional` keys, or say what is amiss."""
+    tensors = fitted(network, weights.tensors)
     state = network.state_dict()
-    tensors = to_our_layout(weights.tensors, state)
     faults = {
         "leaves unset": required_keys(network, optional) - set(tensors),
         "has no place for": {

@@ -27,7 +27,7 @@ class Detectron2Trunk(Trunk):
     def frozen_names(self) -> list[str]:
         return self.names
 
-    def first_part(self, images: Tensor) -> Features:
+    def frozen_features(self, images: Tensor) -> Features:
         return run_block(self, self.net, images)
 
 

@@ -17,10 +17,9 @@ from ..inference.instances import to_instances
 from ..inference.pipeline import Pipeline, Prepared
 from ..inference.preprocess import pad_to
 from ..io.photos import read_photo
-from ..io.tensor_names import to_our_layout
-from ..io.weights import required_keys, summarise
+from ..io.weights import fitted, required_keys, summarise
 from ..modeling import build
-from ..modeling.layers import recompute_activations
+from ..modeling.layers import Recomputable
 from ..modeling.mask2camouflage.losses import SetCriterion
 from ..modeling.mask2camouflage.matcher import LossWeights
 from ..modeling.mask2camouflage.pixel_decoder import PixelDecoder
@@ -71,8 +70,11 @@ class Segmenter(Network):
         scope = cfg.SOLVER.ACTIVATION_CHECKPOINTING
         build.check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "layers", "all"])
         for module in self.modules():
-            if scope == "all" or (scope == "layers" and isinstance(module, Trunk | PixelDecoder)):
-                recompute_activations(module)
+            chosen = scope == "all" or (
+                scope == "layers" and isinstance(module, Trunk | PixelDecoder)
+            )
+            if chosen and isinstance(module, Recomputable):
+                module.recompute_activations()
 
     @property
     def device(self) -> torch.device:
@@ -83,7 +85,7 @@ class Segmenter(Network):
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Also takes the authors' layout, and notes what no weights have set so far."""
-        tensors = to_our_layout(state_dict, self.state_dict())
+        tensors = fitted(self, state_dict)
         result = super().load_state_dict(tensors, *args, **kwargs)
         self.unset -= set(tensors)
         return result._replace(

@@ -1,11 +1,11 @@
 """One trunk on up to three views of a photo, fused level by level."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
-from .layers import resize, run_block
+from .layers import Recomputable, resize, run_block
 from .trunks import Trunk
 
 VIEW_SCALES = {"large": 1.5, "middle": 1.0, "small": 0.5}
@@ -13,7 +13,7 @@ VIEW_SCALES = {"large": 1.5, "middle": 1.0, "small": 0.5}
 Views = dict[str, Tensor]
 
 
-class MultiViewBackbone(nn.Module):
+class MultiViewBackbone(Recomputable):
     """`fusion(channels, stride)` makes one level's module, which maps `Views` to one map.
 
     With `feed_large`, the input comes at the large view's size, so that view has real detail.
@@ -38,6 +38,15 @@ class MultiViewBackbone(nn.Module):
         self.channels: list[int] = [module.out_channels for module in fusions]
         self.strides = trunk.strides
         self.size_divisibility = trunk.size_divisibility * self.input_halves // 2
+
+    def fit_to_weights(self, tensors: MutableMapping[str, Tensor], prefix: str) -> None:
+        """The fusions learned on the trunk that `tensors` imply, so that trunk comes with them."""
+        if any(name.startswith(prefix) for name in tensors):
+            self.trunk.fit_to(tensors, f"{prefix}trunk.")
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *arguments: Any) -> None:
+        self.fit_to_weights(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """The fused levels, finest first."""

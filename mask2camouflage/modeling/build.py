@@ -8,6 +8,7 @@ from torch import nn
 from yacs.config import CfgNode
 
 from ..errors import InputError
+from .adapters import ADAPTER_NAMES
 from .backbone import MultiViewBackbone
 from .mask2camouflage.fam import ConcatFAM, GatedFAM, NoFusion
 from .mask2camouflage.head import Mask2CamouflageHead
@@ -34,13 +35,16 @@ def build_trunk(cfg: CfgNode, weights_follow: bool) -> Trunk:
             f"MODEL.TRUNK.NAME {keys.NAME!r} is no timm model. A Detectron2 backbone must be "
             "registered, and runs through train_net.py and DefaultPredictor only"
         )
-    if keys.BLOCKS and "dinov2" not in keys.NAME:
-        raise InputError(f"MODEL.TRUNK.BLOCKS is for DINOv2 trunks, not {keys.NAME}")
     pretrained = keys.PRETRAINED and (keys.FROZEN or bool(keys.BLOCKS) or not weights_follow)
     try:
         if keys.BLOCKS:
             return PatchTrunk(
-                keys.NAME, pretrained, keys.BLOCKS, keys.TUNED_BLOCKS, keys.ADAPTER_RANK
+                keys.NAME,
+                pretrained,
+                keys.BLOCKS,
+                keys.TUNED_BLOCKS,
+                keys.ADAPTER_RANK,
+                keys.DROP_PATH,
             )
         trunk = PyramidTrunk(
             keys.NAME, pretrained, keys.FIRST_STRIDE, keys.FROZEN_NORMS, keys.DROP_PATH
@@ -144,4 +148,8 @@ def downloaded_keys(cfg: CfgNode, network: Network) -> set[str]:
     ):
         return set()
     state = trunk.state_dict(prefix="backbone.trunk.", keep_vars=True)
-    return {key for key, tensor in state.items() if not tensor.requires_grad}
+    return {
+        key
+        for key, tensor in state.items()
+        if not (tensor.requires_grad or key.endswith(ADAPTER_NAMES))
+    }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ..ops.dense import Linear
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def resize(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -77,9 +79,19 @@ def to_map(tokens: Tensor, size: Sequence[int]) -> Tensor:
     return tokens.unflatten(1, tuple(size)).permute(0, 3, 1, 2)
 
 
-def run_block(owner: nn.Module, block: Callable[..., Any], *inputs: Any) -> Any:
+class Recomputable(nn.Module):
+    """A module that calls its blocks through `run_block`."""
+
+    recomputes = False
+
+    def recompute_activations(self) -> None:
+        """Activation checkpointing: trade a second pass through the blocks for memory."""
+        self.recomputes = True
+
+
+def run_block(owner: Recomputable, block: Callable[..., Any], *inputs: Any) -> Any:
     """Call `block`. After `recompute_activations`, its activations are not kept for backward."""
-    if not (getattr(owner, "recompute", False) and owner.training and torch.is_grad_enabled()):
+    if not (owner.recomputes and owner.training and torch.is_grad_enabled()):
         return block(*inputs)
     if torch.compiler.is_compiling():  # The compiler updates statistics once by itself.
         return checkpoint(block, *inputs, use_reentrant=False)
@@ -100,6 +112,15 @@ def _statistics_held(owner: nn.Module) -> Iterator[None]:
             norm.momentum = momentum
 
 
-def recompute_activations(module: nn.Module) -> None:
-    """Activation checkpointing: trade a second pass through its blocks for memory."""
-    vars(module)["recompute"] = True
+def replace_modules(
+    network: nn.Module, kind: type[Module], replacement: Callable[[Module], nn.Module]
+) -> None:
+    """Replace each module of exactly that class. Subclasses and hooked ones do more, and stay."""
+    for parent in [module for module in network.modules() if list(module.children())]:
+        for name, child in list(parent.named_children()):
+            if type(child) is kind and not is_hooked(child):
+                parent.add_module(name, replacement(child).train(child.training))
+
+
+def is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)

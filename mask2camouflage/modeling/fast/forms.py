@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from .adapters import merge_adapters
 from .folding import fold_batch_norms
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -32,8 +33,12 @@ def plain_form(network: Network) -> Network:
 
 
 @torch.no_grad()
-def fast_form(network: Network) -> Network:
-    """Rewrite `network` in place for prediction on its device. It can no longer load or learn."""
+def fast_form(network: Network, half: torch.dtype | None = None) -> Network:
+    """Rewrite `network` in place for prediction on its device. It can no longer load or learn.
+
+    With `half`, it must then run under `torch.autocast` to that type.
+    """
+    merge_adapters(network, half)
     fold_batch_norms(network.eval())
     network.requires_grad_(False)
     for module in network.modules():

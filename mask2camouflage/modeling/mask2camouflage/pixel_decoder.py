@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...ops.deformable import Shapes, check_backend, deformable_attention
 from ...ops.dense import Linear
-from ..layers import Dropout, conv, mlp, resize, run_block, to_map, to_tokens
+from ..layers import Dropout, Recomputable, conv, mlp, resize, run_block, to_map, to_tokens
 
 
 class PixelFeatures(NamedTuple):
@@ -19,7 +19,7 @@ class PixelFeatures(NamedTuple):
     foreground: Tensor | None = None  # B x 1 x H x W logits that bound every mask.
 
 
-class PixelDecoder(nn.Module):
+class PixelDecoder(Recomputable):
     """Maps the backbone's levels and the images to `PixelFeatures` with `level_count` levels."""
 
     level_count: int

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...ops.dense import Linear
-from ..layers import BatchNorm, cbr, conv, mlp, resize, run_block, to_map, to_tokens
+from ..layers import BatchNorm, Recomputable, cbr, conv, mlp, resize, run_block, to_map, to_tokens
 from ..network import Outputs
 from .capsules import CapsuleBranch, RoutingSettings
 
@@ -100,7 +100,7 @@ class ChannelFeatureInteraction(nn.Module):
         return torch.addcmul(x, joined, shares.to(joined.dtype))
 
 
-class STANetHead(nn.Module):
+class STANetHead(Recomputable):
     """Without `routing` there is no TFA. Without `cfiu`, a CBR takes each CFIU's place."""
 
     def __init__(

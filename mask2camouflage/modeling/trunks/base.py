@@ -1,18 +1,24 @@
 """What every trunk is: an image in, one feature map a level out."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, MutableMapping
+from typing import Any, Self
 
 import timm
-from torch import Tensor, nn
+from torch import Tensor
+
+from ..layers import Recomputable
 
 Features = dict[str, Tensor]
 
 create_model: Callable[..., Any] = timm.create_model  # Each model has attributes of its own.
 
 
-class Trunk(nn.Module):
-    """Subclasses split their work into a frozen part, which a trainer may cache, and the rest."""
+class Trunk(Recomputable):
+    """A subclass sets `channels` and `strides`, finest level first, and writes `frozen_features`.
+
+    A trainer may keep the result of that method in `cache`, if the trunk is frozen. A trunk that
+    learns in part does that part in `levels_from`.
+    """
 
     net: Any
     channels: list[int]
@@ -25,29 +31,33 @@ class Trunk(nn.Module):
         self.cache: Callable[[Tensor], Features] | None = None
 
     def frozen_names(self) -> list[str]:
-        """The keys of `first_part`'s result."""
+        """The keys of `frozen_features`."""
         return [str(level) for level in range(len(self.channels))]
 
     def structure(self) -> str:
-        """What shapes `first_part`'s result, besides the weights and the names of its keys."""
-        return repr((self.net, self.strides))
+        """What shapes `frozen_features`, besides the weights and the names of its keys."""
+        return repr((self, self.strides))
 
-    def first_part(self, images: Tensor) -> Features:
+    def frozen_features(self, images: Tensor) -> Features:
         raise NotImplementedError
 
-    def second_part(self, features: Features, images: Tensor) -> list[Tensor]:
+    def levels_from(self, features: Features, images: Tensor) -> list[Tensor]:
         return [features[name] for name in self.frozen_names()]
+
+    def fit_to(self, tensors: MutableMapping[str, Tensor], prefix: str) -> None:
+        """Before `tensors` are loaded, take on the optional parts that they hold."""
 
     def freeze(self) -> None:
         self.frozen = True
         self.requires_grad_(False)
         self.train(self.training)
 
-    def train(self, mode: bool = True) -> "Trunk":
+    def train(self, mode: bool = True) -> Self:
         super().train(mode and not self.frozen)
         self.training = mode
         return self
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        first_part = self.cache if self.cache and self.training else self.first_part
-        return self.second_part(first_part(images), images)
+        if self.cache and self.training and self.frozen_names():
+            return self.levels_from(self.cache(images), images)
+        return self.levels_from(self.frozen_features(images), images)

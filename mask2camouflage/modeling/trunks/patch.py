@@ -1,84 +1,108 @@
-"""A frozen vision transformer as a trunk."""
+"""A frozen vision transformer as a trunk, with adapters."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import MutableMapping, Sequence
+from functools import partial
+from typing import Any, Self
 
 import torch
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
-from ...ops.dense import Linear, self_attention
-from ..layers import run_block
+from ...errors import InputError
+from ..adapters import AdaptedLinear
+from ..fast.vit_block import fused
+from ..layers import replace_modules, run_block
 from .base import Features, Trunk, create_model
 
 
-class LowRankLinear(Linear):
-    """A frozen layer plus a trained update of low rank (LoRA, Hu et al. 2021)."""
-
-    def add_adapter(self, rank: int) -> None:
-        self.adapter_down = nn.Parameter(
-            torch.randn(rank, self.in_features) / self.in_features**0.5
-        )
-        self.adapter_up = nn.Parameter(torch.zeros(self.out_features, rank))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x) + x @ self.adapter_down.T @ self.adapter_up.T
-
-
 class PatchTrunk(Trunk):
-    """A frozen DINOv2. The outputs of `blocks`, counted from 1, are joined into one level.
+    """A plain timm ViT. The outputs of `blocks`, counted from 1, are joined into one level.
 
-    The last `tuned_blocks` learn through low-rank adapters.
+    The last `tuned_blocks` learn, through adapters, and only they are dropped at random.
     """
 
     def __init__(
-        self, name: str, pretrained: bool, blocks: Sequence[int], tuned_blocks: int, rank: int
+        self,
+        name: str,
+        pretrained: bool,
+        blocks: Sequence[int],
+        tuned_blocks: int,
+        rank: int,
+        drop_path: float = 0.0,
     ) -> None:
         super().__init__()
-        self.net = create_model(name, pretrained=pretrained, dynamic_img_size=True)
-        self.net.blocks = self.net.blocks[: max(blocks)]
+        self.net = create_model(
+            name, pretrained=pretrained, dynamic_img_size=True, drop_path_rate=drop_path
+        )
+        if not 1 <= min(blocks) <= max(blocks) <= len(self.net.blocks):
+            raise InputError(
+                f"MODEL.TRUNK.BLOCKS is {blocks}; {name} has blocks 1 to {len(self.net.blocks)}"
+            )
+        self.net.prune_intermediate_layers([max(blocks) - 1])
         self.blocks = list(blocks)
-        self.last_frozen = max(blocks) - tuned_blocks
+        self.last_frozen = max(0, max(blocks) - tuned_blocks)
         self.patch = self.net.patch_embed.patch_size[0]
         self.channels, self.strides = [self.net.embed_dim * len(blocks)], [self.patch]
         self.size_divisibility = 2 * self.patch  # The 0.5x view needs whole patches too.
         self.freeze()
+        replace_modules(self.net, Block, fused)
         for index, block in enumerate(self.net.blocks):
-            for layer in (block.attn.qkv, block.attn.proj, block.mlp.fc1, block.mlp.fc2):
-                layer.__class__ = Linear if index < self.last_frozen else LowRankLinear
-                if isinstance(layer, LowRankLinear):
-                    layer.add_adapter(rank)
+            adapted = partial(AdaptedLinear, rank=rank if index >= self.last_frozen else 0)
+            replace_modules(block, nn.Linear, adapted)
+            if hasattr(getattr(block, "attn", None), "qkv_bias_separate"):
+                block.attn.qkv_bias_separate = True  # Or EVA reads the weight past the adapter.
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.net.blocks[self.last_frozen :].train(mode)
+        return self
+
+    def fit_to(self, tensors: MutableMapping[str, Tensor], prefix: str) -> None:
+        for name, layer in self.named_modules():
+            if isinstance(layer, AdaptedLinear):
+                layer.fit_to(tensors, f"{prefix}{name}.")
 
     def frozen_names(self) -> list[str]:
+        # Other transformers' blocks take more than tokens, so a pass cannot begin in their midst.
+        resumable = self.last_frozen == max(self.blocks) or isinstance(self.net, VisionTransformer)
+        if not (self.last_frozen and resumable):
+            return []
         kept = {block for block in self.blocks if block < self.last_frozen} | {self.last_frozen}
         return [str(block) for block in sorted(kept)]
 
     def structure(self) -> str:
         return ""  # Keys name their blocks, so runs that read or tune others can share a cache.
 
-    def first_part(self, images: Tensor) -> Features:
-        patches = self.net.patch_embed(images)
-        states = self._run(self.net._pos_embed(patches), 0, self.last_frozen)
-        return {name: states[name] for name in self.frozen_names()}
+    def frozen_features(self, images: Tensor) -> Features:
+        return self._tokens(images, [int(name) for name in self.frozen_names()])
 
-    def second_part(self, features: Features, images: Tensor) -> list[Tensor]:
-        start = self.last_frozen
-        states = features | self._run(features[str(start)], start, max(self.blocks))
+    def levels_from(self, features: Features, images: Tensor) -> list[Tensor]:
+        states = dict(features) or self._tokens(images, sorted(set(self.blocks)))
+        for index in range(max(map(int, states)), max(self.blocks)):
+            states[str(index + 1)] = run_block(self, self.net.blocks[index], states[str(index)])
         tokens = torch.cat([self.net.norm(states[str(block)]) for block in self.blocks], -1)
         grid = (images.shape[2] // self.patch, images.shape[3] // self.patch)
         return [tokens[:, self.net.num_prefix_tokens :].unflatten(1, grid).permute(0, 3, 1, 2)]
 
-    def _run(self, tokens: Tensor, start: int, stop: int) -> Features:
-        states = {str(start): tokens}
-        for index in range(start, stop):
-            tokens = run_block(self, _vit_block, self.net.blocks[index], tokens)
-            if index + 1 in (*self.blocks, stop):
-                states[str(index + 1)] = tokens
-        return states
+    def _tokens(self, images: Tensor, blocks: list[int]) -> Features:
+        """All tokens, class and register tokens first, after each of `blocks`."""
+        if not blocks:
+            return {}
+        has_prefix = self.net.num_prefix_tokens > 0
+        states: list[Any] = self.net.forward_intermediates(
+            images,
+            [block - 1 for block in blocks],
+            return_prefix_tokens=has_prefix,
+            stop_early=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        return {
+            str(block): torch.cat(state[::-1], 1) if has_prefix else state
+            for block, state in zip(blocks, states, strict=True)
+        }
 
-
-def _vit_block(block: Any, x: Tensor) -> Tensor:
-    """timm's block, with attention through our kernel."""
-    qkv = block.attn.qkv(block.norm1(x)).unflatten(-1, (3, block.attn.num_heads, -1))
-    attended = self_attention(*qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2)
-    x = torch.addcmul(x, block.attn.proj(attended), block.ls1.gamma)
-    return torch.addcmul(x, block.mlp(block.norm2(x)), block.ls2.gamma)
+    def recompute_activations(self) -> None:
+        super().recompute_activations()
+        self.net.set_grad_checkpointing()

@@ -39,7 +39,7 @@ class PyramidTrunk(Trunk):
             if name.startswith(("conv1.", "bn1.", "stem", "patch_embed.")):
                 parameter.requires_grad_(False)
 
-    def first_part(self, images: Tensor) -> Features:
+    def frozen_features(self, images: Tensor) -> Features:
         maps = run_block(self, self.net, images)
         if self.norms:
             maps = [norm(x).permute(0, 3, 1, 2) for norm, x in zip(self.norms, maps, strict=True)]
