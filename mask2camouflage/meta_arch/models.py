@@ -144,8 +144,13 @@ class Segmenter(Network):
         generator = (
             torch.Generator(self.device).manual_seed(record["seed"]) if "seed" in record else None
         )
+        ignored = pad_to(record["ignored"].to(self.device), shape) if "ignored" in record else None
         return Target(
-            instances.gt_classes, pad_to(masks, shape), pad_to(foreground, shape), generator
+            instances.gt_classes,
+            pad_to(masks, shape),
+            pad_to(foreground, shape),
+            generator,
+            ignored,
         )
 
 

@@ -33,3 +33,4 @@ class Target:
     masks: Tensor  # N x H x W bool, padded like the images
     foreground: Tensor  # H x W bool: all objects, crowds too
     generator: torch.Generator | None = None  # Makes the points independent of the batch.
+    ignored: Tensor | None = None  # H x W bool: taught neither as object nor as background
