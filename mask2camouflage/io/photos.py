@@ -6,12 +6,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from ..aliases import PathLike
 from ..errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MAX_PIXELS = 160_000_000
 PHOTO_SUFFIXES = frozenset(
@@ -72,6 +76,11 @@ def read_photo(photo: PhotoLike) -> Image.Image:
     with open_image(photo) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return _to_rgb(image)
+
+
+def photo_from_tensor(image: "Tensor") -> Image.Image:
+    """A model's input, 3 x H x W from 0 to 255 in any type and on any device, as a photo."""
+    return read_photo(image.detach().byte().permute(1, 2, 0).cpu().numpy())
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

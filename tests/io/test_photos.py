@@ -5,11 +5,12 @@ import zlib
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from support import LABELS, PHOTO, WIDE, assert_same, save, turned
 
 from mask2camouflage import InputError
-from mask2camouflage.io.photos import read_header, read_photo
+from mask2camouflage.io.photos import photo_from_tensor, read_header, read_photo
 
 GREY = np.asarray(Image.fromarray(WIDE).convert("L"))
 SEE_THROUGH = np.dstack([WIDE, np.where(LABELS[:40] > 0, 0, 255).astype(np.uint8)])
@@ -74,3 +75,9 @@ def test_a_photo_past_the_limit_is_refused_before_decoding(side, tmp_path):
 def test_what_is_no_photo_is_refused(bad, predictor):
     with pytest.raises(InputError):
         predictor(bad)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_a_models_input_becomes_its_photo_again(dtype):
+    image = torch.tensor(WIDE).permute(2, 0, 1).to(dtype)
+    assert np.array_equal(photo_from_tensor(image), WIDE)
