@@ -6,12 +6,40 @@ import os
 import unicodedata
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+
+# The folders inside `predict`'s output.
+RECORD, RELEASED_RECORD = ".record", ".progress"
+PICTURE_FOLDERS = ("overlays", "masks", "foreground")
+
+
+@contextmanager
+def naming_errors(path: Path, alias: Path | None = None) -> Iterator[None]:
+    """A full disk's error names no file, or only the scratch `alias`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, str(alias)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+@contextmanager
+def scratch_for(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, cleared away at the end."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        with naming_errors(path, scratch):
+            yield scratch
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -20,20 +48,12 @@ def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
 
     `durable` also waits for the disk, so that the file outlives a power cut.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
-    try:
+    with scratch_for(path) as scratch:
         yield scratch
         if durable:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(scratch)):  # A full disk names no file.
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def read_json(path: Path) -> Any:
@@ -69,26 +89,37 @@ def stamp(path: Path) -> tuple[str, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns
 
 
-def visible_files(folder: Path, suffixes: frozenset[str], recursive: bool = False) -> list[Path]:
-    """Files with those suffixes in any case, less the extras that macOS and editors leave."""
-    found = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
+def is_result_folder(folder: Path) -> bool:
+    """Whether `predict`, of this version or the last, has written here."""
+    return (folder / RECORD).is_dir() or (folder / RELEASED_RECORD).is_dir()
+
+
+def walk(
+    folder: Path, on_error: Callable[[OSError], None] | None = None
+) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its files' names, less `predict`'s pictures and hidden extras."""
+    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         here = Path(parent)
-        found += [
-            here / name
-            for name in files
-            if name[0] != "." and Path(name).suffix.lower() in suffixes
-        ]
+        yield here, [name for name in files if name[0] != "."]
         # A link back to a folder above would never end.
         above = {path.resolve() for path in (here, *here.parents)} if folders else set()
         folders[:] = [
             name
             for name in folders
-            if recursive
-            and not name.startswith((".", "__MACOSX"))
+            if not name.startswith((".", "__MACOSX"))
+            and not (name in PICTURE_FOLDERS and is_result_folder(here))
             and (here / name).resolve() not in above
         ]
-    return sorted(found)
+
+
+def visible_files(folder: Path, suffixes: frozenset[str], recursive: bool = False) -> list[Path]:
+    """Files with those suffixes in any case, less the extras that macOS and editors leave."""
+    return sorted(
+        here / name
+        for here, names in islice(walk(folder), None if recursive else 1)
+        for name in names
+        if Path(name).suffix.lower() in suffixes
+    )
 
 
 def name_number(path: str) -> int:

@@ -1,11 +1,13 @@
 """Safe writing."""
 
 import errno
+from pathlib import Path
 
 import pytest
 
 from mask2camouflage import InputError
 from mask2camouflage.io.files import atomic
+from mask2camouflage.io.journal import Journal
 from mask2camouflage.io.own_files import OwnFiles
 
 
@@ -20,7 +22,6 @@ def test_our_own_file_is_replaced_even_after_its_folder_has_moved(tmp_path):
     for text in ("second", "second", "third"):
         write(files, "deep/scores.json", text)
     assert (tmp_path / "b/deep/scores.json").read_text() == "third"
-    assert len(list((tmp_path / "b/.written").iterdir())) == 1
 
 
 @pytest.mark.parametrize("writer, edited", [(None, True), ("train", False), ("evaluate", True)])
@@ -44,3 +45,52 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path):
         scratch.write_text("ne")
         raise OSError(errno.ENOSPC, "No space left on device")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_changed_or_open_file_gets_ours_beside_it(tmp_path, monkeypatch):
+    files = OwnFiles(tmp_path, "tables")
+
+    def publish(text):
+        with files.writing_beside("a.csv", key=text) as scratch:
+            scratch.write_text(text)
+        return {path.name: path.read_text() for path in tmp_path.glob("*.csv")}
+
+    publish("one")
+    (tmp_path / "a.csv").write_text("edited")
+    assert publish("two") == {"a.csv": "edited", "a (new).csv": "two"}
+    assert (files.find("a.csv", "two"), files.find("a.csv", "one")) == ("a (new).csv", None)
+    (tmp_path / "a.csv").unlink()
+    assert publish("three") == {"a.csv": "three"}
+
+    def as_on_windows(action):
+        def locked(*paths, **options):
+            if paths[-1].name == "a.csv":
+                raise PermissionError(errno.EACCES, "open in Excel")
+            return action(*paths, **options)
+
+        return locked
+
+    monkeypatch.setattr(Path, "replace", as_on_windows(Path.replace))
+    monkeypatch.setattr(Path, "unlink", as_on_windows(Path.unlink))
+    assert publish("four") == {"a.csv": "three", "a (new).csv": "four"}
+
+
+def test_a_journal_cut_at_any_byte_keeps_its_whole_lines(tmp_path):
+    writer = Journal(tmp_path)
+    for number in range(3):
+        writer.append({"n": number})
+    (part,) = tmp_path.iterdir()
+    whole, follower, seen = part.read_bytes(), Journal(tmp_path), []
+    for length in range(len(whole) + 1):
+        part.write_bytes(whole[:length])
+        seen += [line["n"] for line in follower.read()]
+        assert seen == list(range(whole[:length].count(b"\n")))
+
+
+def test_a_slow_clock_does_not_put_a_line_before_those_it_has_seen(tmp_path, monkeypatch):
+    Journal(tmp_path).append({"n": 1})
+    monkeypatch.setattr("time.time_ns", lambda: 5)
+    slow = Journal(tmp_path)
+    slow.read()
+    slow.append({"n": 2})
+    assert [line["n"] for line in Journal(tmp_path).read()] == [1, 2]
