@@ -11,8 +11,8 @@ from .. import compat  # noqa: F401
 from ..aliases import Classes, Record
 from ..errors import InputError
 from ..io.files import name_number
-from .layouts import STANDARD_NAMES
 from .loading import load
+from .public_sets import STANDARD_NAMES
 
 logger = logging.getLogger(__name__)
 

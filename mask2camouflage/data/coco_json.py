@@ -9,9 +9,9 @@ from ..io import rle
 from ..io.files import portable_name, read_json, visible_files
 from ..io.photos import PHOTO_SUFFIXES, read_header
 from .dataset import Dataset, Problem, alignment_problems
-from .layouts import Source
 from .mask_folders import CATEGORY
 from .masks import align
+from .source import Source
 
 
 def _photo_finder(names: list[str], folders: tuple[Path, ...]) -> dict[str, Path]:

@@ -1,134 +1,24 @@
-"""Where photos and their truth lie: the public sets' layouts, and users' own folders."""
+"""From a name or path to the data sets that it means."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from ..errors import InputError
 from ..io.files import visible_files
 from ..io.photos import PHOTO_SUFFIXES
 from ..io.rle import PREDICTIONS_MARK
+from .public_sets import (
+    JSON_NAMES,
+    LAYOUTS,
+    SOURCES,
+    STANDARD_NAMES,
+    find_standard,
+    standard_sources,
+)
+from .source import INSTANCE_FOLDERS, MASK_FOLDERS, PHOTO_FOLDERS, Source, beside, subfolder
 
-# Folder names, in any case and in order of preference.
-PHOTO_FOLDERS = ("imgs", "image", "images", "im", "photos")
-MASK_FOLDERS = ("gt_object", "gt", "mask", "masks")
-INSTANCE_FOLDERS = ("gt_instance", "instance", "instances")
-
-SOURCES = {
-    "cod10k": "https://github.com/DengPingFan/SINet, with instances at https://github.com/PJLallen/OSFormer",
-    "nc4k": "https://github.com/JingZhang617/COD-Rank-Localize-and-Segment",
-    "camo": "https://sites.google.com/view/ltnghia/research/camo",
-    "chameleon": "the TestDataset of https://github.com/GewelsJI/SINet-V2",
-}
-
-
-@dataclass(frozen=True)
-class Source:
-    photos: tuple[Path, ...]  # One folder, or for a JSON file the places to try.
-    json: Path | None = None
-    masks: Path | None = None
-    instances: Path | None = None
-    names: str = "*"  # Which file names belong to the set.
-    shared_masks: bool = False  # The mask folder serves other sets too.
-
-    @property
-    def labelled(self) -> bool:
-        return bool(self.json or self.masks or self.instances)
-
-    def includes(self, name: str) -> bool:
-        # COD10K's photos with no camouflaged object are no part of the benchmark.
-        return fnmatchcase(name, self.names) and not name.startswith("COD10K-NonCAM")
-
-
-class Layout(NamedTuple):
-    dataset: str
-    photos: str  # A glob below the root, for a photo folder or the folder that holds one.
-    names: str = "*"
-    shared_masks: str = ""  # Otherwise, masks lie beside the photo folder.
-
-
-# A set's JSON file, wherever it is, is preferred to mask folders: the papers' AP uses it.
-JSON_NAMES = {
-    "cod10k_train": ("train_instance.json", "CAM_Instance_Train.json"),
-    "cod10k_test": ("test2026.json", "CAM_Instance_Test.json"),
-    "nc4k_test": ("nc4k_test.json",),
-}
-
-LAYOUTS = [
-    # The downloads themselves; OSFormer adds JSON files to them.
-    Layout("cod10k_train", "COD10K-v[23]/Train"),
-    Layout("cod10k_test", "COD10K-v[23]/Test"),
-    Layout("nc4k_test", "NC4K"),
-    Layout("camo_train", "CAMO-V.1.0-CVIU2019/Images/Train", shared_masks="../../GT"),
-    Layout("camo_test", "CAMO-V.1.0-CVIU2019/Images/Test", shared_masks="../../GT"),
-    Layout("chameleon_test", "CHAMELEON"),
-    # DCNet, and Mask2Camouflage's authors
-    Layout("cod10k_train", "COD10K/Train_Image_CAM"),
-    Layout("cod10k_test", "COD10K/Test_Image_CAM"),
-    Layout("nc4k_test", "NC4K/test"),
-    # SINet and SINet-V2
-    Layout("cod10k_train", "Train*Dataset", "COD10K-*"),
-    Layout("camo_train", "Train*Dataset", "camourflage_*"),
-    Layout("cod10k_test", "TestDataset/COD10K"),
-    Layout("nc4k_test", "TestDataset/NC4K"),
-    Layout("camo_test", "TestDataset/CAMO"),
-    Layout("chameleon_test", "TestDataset/CHAMELEON"),
-    # ZoomNeXt
-    Layout("cod10k_train", "Train/COD10K-TR"),
-    Layout("camo_train", "Train/CAMO-TR"),
-    Layout("cod10k_test", "Test/COD10K-TE"),
-    Layout("nc4k_test", "Test/NC4K"),
-    Layout("camo_test", "Test/CAMO-TE"),
-    Layout("chameleon_test", "Test/CHAMELEON"),
-    # BiRefNet
-    Layout("cod10k_train", "COD/TR-COD10K"),
-    Layout("camo_train", "COD/TR-CAMO"),
-    Layout("cod10k_test", "COD/TE-COD10K"),
-    Layout("nc4k_test", "COD/NC4K"),
-    Layout("camo_test", "COD/TE-CAMO"),
-    Layout("chameleon_test", "COD/CHAMELEON"),
-]
-
-STANDARD_NAMES = sorted({layout.dataset for layout in LAYOUTS})
 _JSON = frozenset({".json"})
-
-
-def _subfolder(parent: Path, names: Sequence[str]) -> Path | None:
-    children = {child.name.lower(): child for child in parent.iterdir() if child.is_dir()}
-    return next((children[name] for name in names if name in children), None)
-
-
-def _beside(photos: Path) -> Source:
-    masks, instances = (
-        _subfolder(photos.parent, names) for names in (MASK_FOLDERS, INSTANCE_FOLDERS)
-    )
-    return Source((photos,), None, masks, instances)
-
-
-def _matches(root: Path, name: str) -> Iterator[Source]:
-    for layout in (layout for layout in LAYOUTS if layout.dataset == name):
-        for folder in sorted(filter(Path.is_dir, root.glob(layout.photos)), reverse=True):
-            photos = _subfolder(folder, PHOTO_FOLDERS)
-            source = replace(_beside(photos) if photos else Source((folder,)), names=layout.names)
-            if layout.shared_masks and (masks := (folder / layout.shared_masks).resolve()).is_dir():
-                source = replace(source, masks=masks, shared_masks=True)
-            places = (folder, folder / "annotations", folder.parent, folder.parent / "annotations")
-            files = (place / file for file in JSON_NAMES.get(name, ()) for place in places)
-            source = replace(source, json=next(filter(Path.is_file, files), None))
-            # A folder that mixes two sets may hold only the other one.
-            if source.labelled and any(
-                path.suffix.lower() in PHOTO_SUFFIXES
-                for path in source.photos[0].glob(layout.names)
-            ):
-                yield source
-
-
-def find_standard(root: Path, name: str) -> Source | None:
-    """The set in any known layout: one with JSON if possible, else one with instance masks."""
-    return min(_matches(root, name), key=lambda s: (not s.json, not s.instances), default=None)
 
 
 def locate(name: str) -> Source:
@@ -198,14 +88,14 @@ def _json_source(file: Path) -> Source:
     # annotations/instances_train.json goes with images/train in CVAT, and with train in COCO.
     subset = file.stem.split("_")[-1]
     folders = [
-        folder for parent in file.parents[:2] if (folder := _subfolder(parent, PHOTO_FOLDERS))
+        folder for parent in file.parents[:2] if (folder := subfolder(parent, PHOTO_FOLDERS))
     ]
     known = [
         source.photos[0]
         for name, files in JSON_NAMES.items()
         if file.name in files
         for root in file.parents[:4]
-        for source in _matches(root, name)
+        for source in standard_sources(root, name)
     ]
     places = [
         *known,
@@ -229,8 +119,8 @@ def _is_coco(file: Path) -> bool:
 
 def folder_source(folder: Path) -> Source | None:
     """The one data set in `folder`, which may also be its photo folder."""
-    photos = folder if folder.name.lower() in PHOTO_FOLDERS else _subfolder(folder, PHOTO_FOLDERS)
-    source = _beside(photos) if photos else Source(())
+    photos = folder if folder.name.lower() in PHOTO_FOLDERS else subfolder(folder, PHOTO_FOLDERS)
+    source = beside(photos) if photos else Source(())
     files = json_files(folder)
     if len(files) > 1 and not source.labelled:
         raise InputError(
