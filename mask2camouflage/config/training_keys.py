@@ -16,11 +16,14 @@ TRAINING_KEYS: dict[str, Any] = {
     },
     "INPUT": {
         "TRAIN_SIZE": 550,
-        # Mask2Camouflage's "scale_jitter", STANet's "rotation", or "scenes" (docs/training.md).
+        # Mask2Camouflage's "scale_jitter", STANet's "rotation", "composed", "scenes" or a name
+        # that you have registered (docs/training.md).
         "AUGMENTATION": "scale_jitter",
         "SCALE_RANGE": [0.1, 2.0],
         # Draw from this many fixed augmentations of each photo; 0 for a new one every time.
         "VARIANTS": 0,
+        # In photos over twice TRAIN_SIZE, mostly train on a window around one object.
+        "CLOSE_UPS": False,
     },
     "DATASETS": {
         # The share of the training photos to keep aside and score as "holdout".
@@ -29,6 +32,8 @@ TRAINING_KEYS: dict[str, Any] = {
     "DATALOADER": {
         # A folder for a frozen trunk's features, or "auto" for the user's cache folder.
         "FEATURE_CACHE": "",
+        # The largest share of the samples that object-free photos may take.
+        "EMPTY_SHARE": 1.0,
     },
     "SOLVER": {
         # "adamw", "sgd" or "muon".

@@ -23,7 +23,9 @@ def show(name: str, output: Path, config: str, count: int) -> None:
         raise InputError("`data show` draws 1 to 400 samples into a .jpg or .png file")
     cfg = detectron2_config(find_config(config))
     records, classes = training_records([name])
-    stream = TrainingStream(records, TrainingMapper(cfg), cfg, seed=max(0, cfg.SEED), start=0)
+    stream = TrainingStream(
+        records, TrainingMapper(cfg, records), cfg, seed=max(0, cfg.SEED), start=0
+    )
     tiles = []
     for sample in map(stream.draw, range(count)):
         photo, instances = read_photo(sample["image"].permute(1, 2, 0).numpy()), sample["instances"]

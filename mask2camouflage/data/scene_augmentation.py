@@ -3,28 +3,28 @@
 import cv2
 import numpy as np
 
-from .scene import Scene
+from .scene import Draw, Scene, toned
 
 TWIN_SHARE, EMPTY_SHARE = 0.28, 0.12
 
 
-def random_scene(scene: Scene, size: int, variant: int, rng: np.random.Generator) -> Scene:
+def random_scene(scene: Scene, draw: Draw) -> Scene:
     """Every fourth variant is the whole photo; the rest are zooms, twins or empty background."""
-    if variant % 2:
-        scene = scene.mirrored()
-    if variant % 4 == 0 or not scene.extent()[2]:
+    size, rng = draw.size, draw.rng
+    if draw.variant % 2:
+        scene = scene.flipped(draw.flip)
+    if draw.variant % 4 == 0 or not scene.extent()[2]:
         return scene.resized(size, size)
-    draw = rng.random()
-    if draw < TWIN_SHARE:
-        scene = _zoom(_twin(scene, rng), rng, tilt=20)
-    elif draw < TWIN_SHARE + EMPTY_SHARE and (background := object_free_strip(scene)):
+    lot = rng.random()
+    if lot < TWIN_SHARE and draw.flip != "none":
+        scene = _zoom(twin(scene, rng), rng, tilt=20)
+    elif TWIN_SHARE <= lot < TWIN_SHARE + EMPTY_SHARE and (background := object_free_strip(scene)):
         scene = _widen(background, rng)
     else:
         scene = _zoom(scene, rng, tilt=15 * int(rng.integers(2)))
     scene = scene.resized(size, size)
     gamma, gains = np.exp(rng.uniform(-0.25, 0.25)), rng.uniform(0.93, 1.07, 3)
-    tones = (np.linspace(0, 1, 256)[:, None] ** gamma * gains * 255).clip(0, 255)
-    return Scene(cv2.LUT(scene.photo, tones.astype(np.uint8)[None]), scene.masks, scene.origins)
+    return Scene(toned(scene.photo, gamma, gains), scene.masks, scene.labels)
 
 
 def object_free_strip(scene: Scene) -> Scene | None:
@@ -46,7 +46,7 @@ def _widen(strip: Scene, rng: np.random.Generator) -> Scene:
     return strip.warped(np.column_stack([np.eye(2), shift.round()]), side, side)
 
 
-def _twin(scene: Scene, rng: np.random.Generator) -> Scene:
+def twin(scene: Scene, rng: np.random.Generator) -> Scene:
     """Mirror the photo just past its objects: a seamless scene with each animal twice."""
     _, _, width, height = scene.extent()
     beside = rng.random() < (0.85 if width < 1.3 * height else 0.45)
@@ -57,7 +57,7 @@ def _twin(scene: Scene, rng: np.random.Generator) -> Scene:
     other = half.mirrored()
     masks = [np.hstack([mask, np.zeros_like(mask)]) for mask in half.masks]
     masks += [np.hstack([np.zeros_like(mask), mask]) for mask in other.masks]
-    return Scene(np.hstack([half.photo, other.photo]), masks, scene.origins * 2).turned(-quarters)
+    return Scene(np.hstack([half.photo, other.photo]), masks, scene.labels * 2).turned(-quarters)
 
 
 def _zoom(scene: Scene, rng: np.random.Generator, tilt: float) -> Scene:

@@ -8,17 +8,41 @@ from typing import Any
 import numpy as np
 from detectron2.config import CfgNode
 from detectron2.data import build_detection_train_loader
+from detectron2.data.samplers import RepeatFactorTrainingSampler
 from detectron2.utils import comm
 from torch.utils.data import Sampler, get_worker_info
 
 from ..aliases import Record
 from ..errors import InputError
+from ..modeling.build import check_choice
 from .mappers import TrainingMapper
+
+# With INPUT.VARIANTS, samples repeat, and decoding a large photo again would be most of a step.
+REMEMBERED_SAMPLES = 400  # About 1 MB each at 448 pixels.
 
 
 class _Steps(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         return itertools.count()
+
+
+def _turns_per_epoch(cfg: CfgNode, records: list[Record]) -> np.ndarray:
+    """How often each record comes up in an epoch, on average."""
+    keys = cfg.DATALOADER
+    samplers = ["TrainingSampler", "RepeatFactorTrainingSampler"]
+    check_choice("DATALOADER.SAMPLER_TRAIN", keys.SAMPLER_TRAIN, samplers)
+    turns = np.ones(len(records))
+    if keys.SAMPLER_TRAIN == "RepeatFactorTrainingSampler":
+        turns *= RepeatFactorTrainingSampler.repeat_factors_from_category_frequency(
+            records, keys.REPEAT_THRESHOLD
+        ).numpy()
+    if not 0 <= keys.EMPTY_SHARE <= 1:
+        raise InputError("DATALOADER.EMPTY_SHARE must be from 0 to 1")
+    empty = np.array([not record["annotations"] for record in records])
+    if not empty.all() and turns[empty].sum() > keys.EMPTY_SHARE * turns.sum():
+        odds = keys.EMPTY_SHARE / (1 - keys.EMPTY_SHARE)
+        turns[empty] *= odds * turns[~empty].sum() / turns[empty].sum()
+    return turns
 
 
 class TrainingStream:
@@ -42,16 +66,30 @@ class TrainingStream:
             raise InputError(
                 f"SOLVER.IMS_PER_BATCH {self.batch} cannot be shared by {self.processes} processes"
             )
+        self.cumulative_turns = _turns_per_epoch(cfg, records).cumsum()
+        self.epoch_length = round(self.cumulative_turns[-1])
+        self.remembered: dict[tuple[int, int], Record] = {}
 
     def __len__(self) -> int:
         return 2**62
 
+    def _index(self, epoch: int, slot: int) -> int:
+        """Systematic sampling: epochs are of one length, so any place can be found at once."""
+        rng = np.random.default_rng([self.seed, epoch])
+        place = (rng.permutation(self.epoch_length)[slot] + rng.random()) / self.epoch_length
+        return int(self.cumulative_turns.searchsorted(place * self.cumulative_turns[-1], "right"))
+
     def draw(self, place: int) -> Record:
-        epoch, slot = divmod(place, len(self.records))
-        index = int(np.random.default_rng([self.seed, epoch]).permutation(len(self.records))[slot])
+        epoch, slot = divmod(place, self.epoch_length)
+        index = self._index(epoch, slot)
         seed = int(np.random.default_rng([self.seed, epoch, slot]).integers(2**62))
         variant = (epoch + index) % self.variants if self.variants else seed
-        return self.mapper(self.records[index] | {"variant": variant, "seed": seed})
+        sample = self.remembered.get((index, variant))
+        if sample is None:
+            sample = self.mapper(self.records[index] | {"variant": variant, "seed": seed})
+            if self.variants and len(self.remembered) < REMEMBERED_SAMPLES:
+                self.remembered[index, variant] = sample
+        return sample | {"seed": seed}
 
     def __getitem__(self, step: int) -> list[Record] | InputError:
         if get_worker_info():  # Ctrl-C and schedulers signal workers too; the trainer stops them.
@@ -68,23 +106,31 @@ class TrainingStream:
 
 
 def training_batches(
-    cfg: CfgNode, records: list[Record], seed: int, start: int = 0
+    cfg: CfgNode,
+    records: list[Record],
+    seed: int,
+    start: int = 0,
+    mapper: Callable[[Record], Record] | None = None,
 ) -> Generator[list[Record], None, None]:
     """Lists of mapped records from Detectron2's loader. Close it to stop the workers."""
     loader = build_detection_train_loader(
-        TrainingStream(records, TrainingMapper(cfg), cfg, seed, start),
+        TrainingStream(records, mapper or TrainingMapper(cfg, records), cfg, seed, start),
         mapper=None,
         sampler=_Steps(),
         total_batch_size=comm.get_world_size(),
         aspect_ratio_grouping=False,
         num_workers=cfg.DATALOADER.NUM_WORKERS,
     )
-    batches: Any = iter(loader)
+    return _unwrapped(loader)
+
+
+def _unwrapped(loader: Any) -> Generator[list[Record], None, None]:
+    batches = iter(loader)
     try:
         for (batch,) in batches:
             if isinstance(batch, InputError):
                 raise batch
             yield batch
     finally:
-        if cfg.DATALOADER.NUM_WORKERS:  # They ignore the SIGTERM that Python sends them at exit.
+        if loader.num_workers:  # They ignore the SIGTERM that Python sends them at exit.
             batches._shutdown_workers()
