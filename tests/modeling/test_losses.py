@@ -1,6 +1,7 @@
 """Matching and losses against plain transcriptions."""
 
 import itertools
+import math
 
 import pytest
 import torch
@@ -10,9 +11,15 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 from torchvision.ops import sigmoid_focal_loss
 
-from mask2camouflage.modeling.mask2camouflage.losses import SetCriterion
-from mask2camouflage.modeling.mask2camouflage.matcher import LossWeights, assign, matching_cost
+from mask2camouflage.modeling.mask2camouflage.losses import SetCriterion, edge_weighted_loss
+from mask2camouflage.modeling.mask2camouflage.matcher import (
+    LossWeights,
+    assign,
+    matching_cost,
+    pairwise_losses,
+)
 from mask2camouflage.modeling.network import Target
+from mask2camouflage.modeling.stanet.loss import stanet_loss
 
 WEIGHTS = LossWeights(classes=1, mask=20, dice=1, no_object=0.1, focal=False)
 
@@ -75,20 +82,95 @@ def test_matcher_takes_huge_half_precision_logits():
     assert all(
         loss.isfinite() for loss in SetCriterion(WEIGHTS, 100)(outputs, [target], 3).values()
     )
-    cost = matching_cost(
-        torch.zeros(1, 3, 2),
-        masks[0].flatten(2).float(),
-        target.classes,
-        truth.flatten(1).float(),
-        WEIGHTS,
-    )
-    assert assign([cost])[0][1, 0].tolist() == [2, 0, 1]
+    pairwise = pairwise_losses(masks.flatten(3).float(), truth.flatten(1).float(), WEIGHTS)
+    cost = matching_cost(torch.zeros(1, 1, 3, 2), target.classes[None], pairwise, WEIGHTS)
+    assert assign(cost, [3])[0, 0].nonzero()[:, 1].tolist() == [2, 0, 1]
 
 
-def test_more_objects_than_queries():
-    truth = torch.rand(5, 4, 4) > 0.5
-    outputs = {"class_logits": torch.randn(1, 1, 2, 2), "mask_logits": torch.randn(1, 1, 2, 4, 4)}
-    losses = SetCriterion(WEIGHTS, 50)(
-        outputs, [Target(torch.zeros(5).long(), truth, truth.any(0))], 5
+def random_batch(counts, queries=3, side=8):
+    targets = []
+    for count in counts:
+        truth = torch.rand(count, side, side) > 0.6
+        generator = torch.Generator().manual_seed(count)
+        targets.append(Target(torch.randint(2, (count,)), truth, truth.any(0), generator))
+    outputs = {
+        "class_logits": torch.randn(2, len(counts), queries, 3),
+        "mask_logits": torch.randn(2, len(counts), queries, side, side),
+    }
+    return outputs, targets
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=4), st.sampled_from([0, 40]))
+def test_a_batch_is_the_mean_of_its_photos(counts, points):
+    outputs, targets = random_batch(counts)
+    criterion = SetCriterion(WEIGHTS, points)
+    together, apart = criterion(outputs, targets, 2), []
+    for index, target in enumerate(targets):
+        target.generator.manual_seed(counts[index])
+        own = {name: logits[:, index, None] for name, logits in outputs.items()}
+        apart.append(criterion(own, [target], 2))
+    assert_close(together, {name: sum(x[name] for x in apart) / len(apart) for name in together})
+
+
+def test_with_more_objects_than_queries_each_query_takes_one():
+    truth = torch.eye(4).bool()[:, None]
+    outputs = {
+        "class_logits": torch.tensor([20.0, 0]).expand(1, 1, 2, 2),
+        "mask_logits": (truth[[3, 1]] * 60.0 - 30)[None, None],
+    }
+    losses = SetCriterion(WEIGHTS, 0)(
+        outputs, [Target(torch.zeros(4).long(), truth, truth.any(0))], 4
     )
-    assert all(0 < loss < 100 for loss in losses.values())
+    assert sum(losses.values()) == pytest.approx(0, abs=1e-6)
+
+
+def only(foreground, ignored=None):
+    return [Target(torch.zeros(1).long(), foreground[None], foreground, None, ignored)]
+
+
+def test_the_edge_weighted_loss_by_hand():
+    # One row of four, two on: every window holds all four, so each weight is 1 + 5 x 0.5.
+    truth = torch.tensor([[True, True, False, False]])
+    overlap, union = 3.5 * 2 * 0.5, 3.5 * (2 + 2 * 0.5)
+    undecided = torch.zeros(1, 1, 1, 4)
+    assert edge_weighted_loss(undecided, only(truth)) == pytest.approx(
+        math.log(2) + 1 - (overlap + 1) / (union + 1)
+    )
+    assert edge_weighted_loss(undecided, only(truth & False)) == pytest.approx(math.log(2))
+
+
+def test_the_edge_weighted_loss_against_its_definition():
+    truth, logits = torch.zeros(20, 40).bool(), torch.randn(20, 40)
+    truth[3:15, 5:17] = True
+    weight = torch.empty(20, 40)
+    for y, x in itertools.product(range(20), range(40)):
+        around = truth[max(0, y - 7) : y + 8, max(0, x - 7) : x + 8].float().mean()
+        weight[y, x] = 1 + 5 * abs(around - float(truth[y, x]))
+    p = logits.sigmoid()
+    entropy = (weight * -torch.where(truth, p, 1 - p).log()).sum() / weight.sum()
+    iou = ((weight * p)[truth].sum() + 1) / ((weight * torch.where(truth, 1, p)).sum() + 1)
+    assert_close(edge_weighted_loss(logits[None, None], only(truth)), entropy + 1 - iou)
+
+
+@pytest.mark.parametrize("loss", ["all pixels", "points", "stanet"])
+def test_nothing_is_taught_in_an_ignored_region(loss):
+    truth, ignored = torch.zeros(2, 16, 16).bool()
+    truth[:6, :6], ignored[10:, 8:] = True, True
+    masks = torch.stack([truth, ignored, ~(truth | ignored)]) * 4.0 - 2
+    outputs = {
+        "class_logits": torch.zeros(1, 1, 3, 2, requires_grad=True),
+        "mask_logits": masks[None, None].requires_grad_(),
+        "foreground_logits": torch.ones(1, 1, 16, 16, requires_grad=True),
+    }
+    targets = only(truth, ignored)
+    if loss == "stanet":
+        sum(stanet_loss(outputs, targets, 0.5).values()).backward()
+    else:
+        sum(
+            SetCriterion(WEIGHTS, 500 * (loss == "points"))(outputs, targets, 1).values()
+        ).backward()
+        learns = outputs["class_logits"].grad[0, 0].any(1)
+        assert learns.tolist() == [True, False, True]  # The query on the box may be right.
+        taught = outputs["mask_logits"].grad[0, 0, 0] != 0
+        assert taught[truth].any() and not taught[ignored].any()
+    assert (outputs["foreground_logits"].grad[0, 0] == 0).equal(ignored)

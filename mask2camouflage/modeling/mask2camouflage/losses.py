@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ..network import Outputs, Target
-from .matcher import LossWeights, assign, dice_loss, matching_cost, pixel_losses
+from ..targets import ignored_cells, shrunk, without_ignored
+from .matcher import LossWeights, assign, matching_cost, pairwise_losses
 
-OVERSAMPLING, UNCERTAIN_SHARE = 3, 0.75
-FOREGROUND_WEIGHT = 5.0
+OVERSAMPLING, UNCERTAIN_SHARE = 3, 0.75  # PointRend's, as Mask2Former has them.
+FOREGROUND_WEIGHT = 5.0  # The map bounds every query's mask, so its loss leads.
+EDGE_WINDOW, EDGE_EMPHASIS = 15, 5  # F3Net's 31 pixels, on a map of half the size, and its factor.
 
 
 def _sample(maps: Tensor, points: Tensor) -> Tensor:
@@ -19,16 +22,12 @@ def _sample(maps: Tensor, points: Tensor) -> Tensor:
     return F.grid_sample(maps, 2 * points[:, None] - 1, align_corners=False)[:, :, 0]
 
 
-def _shrunk(masks: Tensor, size: Sequence[int]) -> Tensor:
-    """The share of each output pixel that the N x H x W masks cover."""
-    if not len(masks):
-        return masks.new_zeros(0, *size, dtype=torch.float32)
-    return F.adaptive_avg_pool2d(masks.float(), (size[0], size[1]))
-
-
 @dataclass(frozen=True)
 class SetCriterion:
-    """Mask2Former's loss on every decoder layer, at `points` points or, if 0, all pixels."""
+    """Mask2Former's loss on every decoder layer, at `points` points or, if 0, all pixels.
+
+    Shapes: L layers, B photos, Q queries, and N objects, padded to the most in any photo.
+    """
 
     weights: LossWeights
     points: int
@@ -37,67 +36,64 @@ class SetCriterion:
         self, outputs: Outputs, targets: Sequence[Target], objects_per_photo: float
     ) -> dict[str, Tensor]:
         """`objects_per_photo` is over the whole step, so that splitting a batch changes nothing."""
-        class_logits, mask_logits = outputs["class_logits"].float(), outputs["mask_logits"].float()
-        layers, batch, queries, no_object = *class_logits.shape[:3], class_logits.shape[3] - 1
-        photos = list(zip(class_logits.unbind(1), mask_logits.unbind(1), targets, strict=True))
-        truths = [
-            target.masks.float() if self.points else _shrunk(target.masks, mask_logits.shape[3:])
-            for target in targets
-        ]
-        matches = assign(
-            [self._cost(*photo, truth) for photo, truth in zip(photos, truths, strict=True)]
-        )
+        class_logits = outputs["class_logits"].float()
+        masks = without_ignored(outputs["mask_logits"].float(), targets)
+        classes = pad_sequence([target.classes for target in targets], batch_first=True)
+        compare = self._pairwise_at_points if self.points else self._pairwise_at_all_pixels
+        pairwise = compare(masks, targets)
+        cost = matching_cost(class_logits, classes, pairwise, self.weights)
+        matched = assign(cost, [len(target.classes) for target in targets])
+        if self.points:
+            photos = zip(masks.unbind(1), matched.unbind(1), targets, strict=True)
+            summed = torch.stack([self._at_uncertain_points(*photo) for photo in photos]).sum(0)
+        else:
+            summed = (pairwise * matched).flatten(1).sum(1)
+        mask_loss, dice_loss = summed / (objects_per_photo * len(targets))
 
-        labels = torch.full(class_logits.shape[:3], no_object, device=class_logits.device)
-        every_layer = torch.arange(layers, device=labels.device)[:, None]
-        predicted, true = [], []
-        for index, ((_, masks, target), (chosen, objects)) in enumerate(
-            zip(photos, matches, strict=True)
-        ):
-            labels[every_layer, index, chosen] = target.classes[objects]
-            pair = self._pairs(masks[every_layer, chosen], truths[index], objects, target)
-            predicted.append(pair[0])
-            true.append(pair[1])
-        logits, truth = torch.cat(predicted), torch.cat(true)
+        found, queries = matched.any(-1), class_logits.shape[2]
+        no_object = class_logits.shape[3] - 1
+        labels = torch.where(found, (matched * classes[:, None]).sum(-1), no_object)
+        entropy = F.cross_entropy(class_logits.movedim(3, 1), labels, reduction="none")
+        emphasis = torch.where(found, 1.0, self.weights.no_object * _judged(outputs, targets))
+        usually_found = min(objects_per_photo, queries)
+        usual_emphasis = usually_found + self.weights.no_object * (queries - usually_found)
+        class_loss = (entropy * emphasis).sum() / (usual_emphasis * len(targets))
 
-        on, off = pixel_losses(logits, self.weights.focal)
-        p = logits.sigmoid()
-        dice = dice_loss((p * truth).sum(-1), p.sum(-1), truth.sum(-1))
-        entropy = F.cross_entropy(class_logits.flatten(0, 2), labels.flatten(), reduction="none")
-        emphasis = torch.where(labels.flatten() == no_object, self.weights.no_object, 1.0)
-        matched = min(objects_per_photo, queries)
-        mean_emphasis = matched + self.weights.no_object * (queries - matched)
-        objects_here = objects_per_photo * batch
         losses = {
-            "loss_class": self.weights.classes
-            * (entropy * emphasis).sum()
-            / (mean_emphasis * batch),
-            "loss_mask": self.weights.mask * off.lerp(on, truth).mean(-1).sum() / objects_here,
-            "loss_dice": self.weights.dice * dice.sum() / objects_here,
+            "loss_class": self.weights.classes * class_loss,
+            "loss_mask": mask_loss,
+            "loss_dice": dice_loss,
         }
         if "foreground_logits" in outputs:
-            losses["loss_foreground"] = FOREGROUND_WEIGHT * edge_weighted_loss(
-                outputs["foreground_logits"], targets
-            )
+            edge_loss = edge_weighted_loss(outputs["foreground_logits"], targets)
+            losses["loss_foreground"] = FOREGROUND_WEIGHT * edge_loss
         return losses
 
-    @torch.no_grad()
-    def _cost(self, class_logits: Tensor, masks: Tensor, target: Target, truth: Tensor) -> Tensor:
-        if not self.points:
-            masks, truth = masks.flatten(2), truth.flatten(1)
-        else:
-            points = _random_points(1, self.points, target)
-            masks = _sample(masks.flatten(0, 1)[None], points)[0].unflatten(0, masks.shape[:2])
-            truth = _sample(truth[:, None], points.expand(len(truth), -1, -1))[:, 0]
-        return matching_cost(class_logits, masks, target.classes, truth, self.weights)
+    def _pairwise_at_all_pixels(self, masks: Tensor, targets: Sequence[Target]) -> Tensor:
+        """2 x L x B x Q x N for the whole batch at once, to match by and to learn from."""
+        truth = shrunk(torch.cat([target.masks for target in targets]), masks.shape[3:]).flatten(1)
+        by_photo = list(truth.split([len(target.masks) for target in targets]))
+        return pairwise_losses(
+            masks.flatten(3), pad_sequence(by_photo, batch_first=True), self.weights
+        )
 
-    def _pairs(
-        self, masks: Tensor, truth: Tensor, objects: Tensor, target: Target
-    ) -> tuple[Tensor, Tensor]:
-        """Matched logits and their truth, each pairs x points."""
-        if not self.points:
-            return masks.flatten(2).flatten(0, 1), truth[objects.flatten()].flatten(1)
-        maps = masks.flatten(0, 1)[:, None]
+    @torch.no_grad()
+    def _pairwise_at_points(self, masks: Tensor, targets: Sequence[Target]) -> Tensor:
+        """2 x L x B x Q x N at one set of random points a photo, to match by."""
+        predicted, true = [], []
+        for own, target in zip(masks.unbind(1), targets, strict=True):
+            points = _random_points(1, self.points, target)
+            predicted.append(_sample(own, points.expand(len(own), -1, -1)))
+            truth = target.masks[:, None].float()
+            true.append(_sample(truth, points.expand(len(truth), -1, -1))[:, 0])
+        return pairwise_losses(
+            torch.stack(predicted, 1), pad_sequence(true, batch_first=True), self.weights
+        )
+
+    def _at_uncertain_points(self, masks: Tensor, matched: Tensor, target: Target) -> Tensor:
+        """One photo's pixel and dice losses, summed over its matches."""
+        layers, queries, objects = matched.nonzero(as_tuple=True)
+        maps = masks[layers, queries, None]
         with torch.no_grad():  # PointRend: most points go where the prediction is least certain.
             candidates = _random_points(len(maps), OVERSAMPLING * self.points, target)
             count = int(UNCERTAIN_SHARE * self.points)
@@ -106,7 +102,17 @@ class SetCriterion:
             )
             chosen = candidates.gather(1, doubtful.indices[..., None].expand(-1, -1, 2))
             points = torch.cat([chosen, _random_points(len(maps), self.points - count, target)], 1)
-        return _sample(maps, points)[:, 0], _sample(truth[objects.flatten(), None], points)[:, 0]
+        truth = _sample(target.masks[objects, None].float(), points)
+        return pairwise_losses(_sample(maps, points), truth, self.weights).flatten(1).sum(1)
+
+
+def _judged(outputs: Outputs, targets: Sequence[Target]) -> Tensor | float:
+    """L x B x Q: 0 for a query that lies mostly in an ignored region, where it may be right."""
+    ignored = ignored_cells(targets, outputs["mask_logits"].shape[3:])
+    if ignored is None:
+        return 1.0
+    inside = outputs["mask_logits"] > 0
+    return (2 * (inside & ignored).sum((3, 4)) <= inside.sum((3, 4))).float()
 
 
 def _random_points(maps: int, count: int, target: Target) -> Tensor:
@@ -115,13 +121,13 @@ def _random_points(maps: int, count: int, target: Target) -> Tensor:
 
 def edge_weighted_loss(logits: Tensor, targets: Sequence[Target]) -> Tensor:
     """Cross-entropy plus soft IoU, both weighted toward edges (after F3Net, Wei et al. 2020)."""
-    logits = logits[:, 0].float()
-    truth = _shrunk(torch.stack([target.foreground for target in targets]), logits.shape[1:])
+    logits = without_ignored(logits.float(), targets)[:, 0]
+    truth = shrunk(torch.stack([target.foreground for target in targets]), logits.shape[1:])
     nearby = truth
-    for window in ((1, 15), (15, 1)):
+    for window in ((1, EDGE_WINDOW), (EDGE_WINDOW, 1)):
         padding = (window[0] // 2, window[1] // 2)
         nearby = F.avg_pool2d(nearby, window, 1, padding, count_include_pad=False)
-    weight = 1 + 5 * (nearby - truth).abs()
+    weight = 1 + EDGE_EMPHASIS * (nearby - truth).abs()
     entropy = F.binary_cross_entropy_with_logits(logits, truth, weight, reduction="none")
     p = logits.sigmoid()
     overlap = (weight * p * truth).sum((1, 2))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
@@ -33,32 +34,32 @@ def dice_loss(overlap: Tensor, predicted: Tensor, true: Tensor) -> Tensor:
     return 1 - (2 * overlap + 1) / (predicted + true + 1)
 
 
+def pairwise_losses(masks: Tensor, truth: Tensor, weights: LossWeights) -> Tensor:
+    """The weighted pixel and dice losses of every query with every object, 2 x ... x Q x N.
+
+    `masks` is ... x Q x points, and `truth` ... x N x points.
+    """
+    on, off = pixel_losses(masks, weights.focal)
+    pixels = (on @ truth.mT + off @ (1 - truth).mT) / masks.shape[-1]
+    p = masks.sigmoid()
+    dice = dice_loss(p @ truth.mT, p.sum(-1, keepdim=True), truth.sum(-1).unsqueeze(-2))
+    return torch.stack([weights.mask * pixels, weights.dice * dice])
+
+
 @torch.no_grad()
 def matching_cost(
-    class_logits: Tensor, masks: Tensor, classes: Tensor, truth: Tensor, weights: LossWeights
+    class_logits: Tensor, classes: Tensor, pairwise: Tensor, weights: LossWeights
 ) -> Tensor:
-    """Layers x Q x N, from `masks` (layers x Q x points) and `truth` (N x points)."""
-    on, off = pixel_losses(masks, weights.focal)
-    pixels = (on @ truth.T + off @ (1 - truth).T) / masks.shape[-1]
-    p = masks.sigmoid()
-    dice = dice_loss(p @ truth.T, p.sum(-1, keepdim=True), truth.sum(-1))
-    likelihood = class_logits.softmax(-1)[..., classes]
-    return weights.mask * pixels + weights.dice * dice - weights.classes * likelihood
+    """Layers x B x Q x N, from the objects' B x N `classes` and their `pairwise_losses`."""
+    wanted = classes[:, None].expand(*class_logits.shape[:3], -1)
+    return pairwise.sum(0) - weights.classes * class_logits.softmax(-1).gather(-1, wanted)
 
 
-def assign(costs: Sequence[Tensor]) -> list[Tensor]:
-    """For each photo, 2 x layers x matches: the queries and their objects. One host transfer."""
+def assign(cost: Tensor, counts: Sequence[int]) -> Tensor:
+    """Layers x B x Q x N, true for each match. A photo's objects are its first `counts`."""
     # NaN outputs should end as a NaN loss, which the trainer explains, not as SciPy's error.
-    joined = torch.cat(list(costs), -1).nan_to_num(0, 0, 0).cpu()
-    matches = [
-        torch.stack(
-            [
-                torch.stack([torch.from_numpy(side) for side in linear_sum_assignment(layer)])
-                for layer in cost
-            ],
-            1,
-        )
-        for cost in joined.split([cost.shape[-1] for cost in costs], -1)
-    ]
-    returned = torch.cat(matches, -1).to(costs[0].device)
-    return list(returned.split([match.shape[-1] for match in matches], -1))
+    table = cost.nan_to_num(0, 0, 0).cpu().numpy()
+    matched = np.zeros(table.shape, bool)
+    for layer, photo in np.ndindex(table.shape[:2]):
+        matched[layer, photo][linear_sum_assignment(table[layer, photo, :, : counts[photo]])] = True
+    return torch.from_numpy(matched).to(cost.device)

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from ..layers import resize
 from ..network import Outputs, Target
+from ..targets import without_ignored
 
 
 def stanet_loss(outputs: Outputs, targets: Sequence[Target], progress: float) -> dict[str, Tensor]:
     """STANet's Eq. 15 and 16. `progress` runs from 0 to 1 over the training."""
-    logits = outputs["foreground_logits"].float()
+    logits = without_ignored(outputs["foreground_logits"].float(), targets)
     truth = torch.stack([target.foreground for target in targets])[:, None].float()
     uncertainty = 1 - (2 * logits.sigmoid() - 1) ** 2
     return {
