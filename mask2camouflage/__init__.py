@@ -13,16 +13,24 @@ from . import model_zoo
 from .errors import InputError
 
 if TYPE_CHECKING:
-    from .config import add_mask2camouflage_config
+    from .config import add_config_keys, add_mask2camouflage_config
     from .inference.predictor import Predictor
     from .inference.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Predictor", "Result", "add_mask2camouflage_config", "model_zoo"]
+__all__ = [
+    "InputError",
+    "Predictor",
+    "Result",
+    "add_config_keys",
+    "add_mask2camouflage_config",
+    "model_zoo",
+]
 
 _HOMES = {
     "Predictor": ".inference.predictor",
     "Result": ".inference.result",
+    "add_config_keys": ".config",
     "add_mask2camouflage_config": ".config",
 }
 

@@ -9,26 +9,31 @@ NETWORK_KEYS: dict[str, Any] = {
         # Run the network through torch.compile.
         "COMPILE": False,
         "TRUNK": {
-            # A timm model, or the name of a registered Detectron2 backbone.
+            # A timm ViT or pyramid model, a registered trunk, or a Detectron2 backbone.
             "NAME": "resnet50.tv_in1k",
             # Download the timm weights of that name, where MODEL.WEIGHTS would not replace them.
             "PRETRAINED": True,
+            # Without BLOCKS: fix all of the trunk, its BatchNorms, or its first layers.
             "FROZEN": False,
             "FROZEN_NORMS": True,
             "FROZEN_STEM": False,
+            # Without BLOCKS: the stride of the finest level.
             "FIRST_STRIDE": 4,
+            # Stochastic depth in the blocks that learn. It rises with depth to this rate.
             "DROP_PATH": 0.0,
-            # For DINOv2, which is always frozen: the blocks to read, counted from 1, and how many
-            # of the last ones learn through low-rank adapters.
+            # Freeze a ViT, and join the outputs of these blocks, counted from 1, into one level.
             "BLOCKS": [],
+            # How many of the last blocks learn, through low-rank adapters. Any that the weights
+            # hold for other blocks stay fixed.
             "TUNED_BLOCKS": 0,
+            # The rank of new adapters. Those in the weights keep theirs.
             "ADAPTER_RANK": 16,
         },
         "VIEWS": {
             # The 0.5x ("local") and the 1.5x ("global") view, beside the 1.0x one.
             "SMALL": True,
             "LARGE": True,
-            # "fam" as released, "fam_paper" as Eq. 1 to 3, or STANet's "sfa".
+            # "fam" as released, "fam_paper" as Eq. 1 to 3, STANet's "sfa", or a registered one.
             "FUSION": "fam",
             "WIDTH": 256,
             # Feed photos at 1.5 x INPUT.SQUARE_SIZE, so that the large view has real detail.
@@ -37,8 +42,10 @@ NETWORK_KEYS: dict[str, Any] = {
             "DROPOUT": 0.0,
         },
         "MASK2CAMOUFLAGE": {
-            # "deformable" as released, or "light" for frozen trunks.
+            # "deformable" as released, "light" for frozen trunks, or a registered one.
             "PIXEL_DECODER": "deformable",
+            # The paper's "gca_gsa", or a registered one.
+            "QUERY_DECODER": "gca_gsa",
             # "portable", "triton", or Mask2Former's "compiled" extension.
             "DEFORMABLE_OP": "portable",
             "WIDTH": 256,
@@ -92,6 +99,8 @@ DETECTRON2_KEYS: dict[str, Any] = {
         "META_ARCHITECTURE": "GeneralizedRCNN",
         "WEIGHTS": "",
         "DEVICE": "",
+        "BACKBONE": {"NAME": "build_fam_backbone"},
+        "SEM_SEG_HEAD": {"NAME": ""},  # By default, the meta-architecture's own.
         "PIXEL_MEAN": [103.53, 116.28, 123.675],
         "PIXEL_STD": [1.0, 1.0, 1.0],
     },

@@ -9,29 +9,37 @@ from yacs.config import CfgNode
 
 from ..aliases import PathLike
 from ..errors import InputError, require
-from .keys import DETECTRON2_KEYS, NETWORK_KEYS
-from .training_keys import TRAINING_KEYS
+from .detectron2_keys import DETECTRON2_NAMES
+from .keys import DETECTRON2_KEYS
+from .known_keys import (
+    BUILT_IN_NAMES,
+    KEYS,
+    added_keys,
+    checked_values,
+    is_whole_config,
+    unknown_key,
+)
+from .sections import dotted, merged, nested
+from .unused_keys import refuse_sizes_under_square, refuse_unused
 from .zoo import SCHEME, changes_with_shipped_weights, get_config_file
 
-
-def _merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in update.items():
-        both_sections = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merged(base[key], value) if both_sections else value
-    return merged
+_PREDICTION_KEYS = merged(DETECTRON2_KEYS, {name: KEYS[name] for name in DETECTRON2_KEYS})
 
 
-KEYS = _merged(NETWORK_KEYS, TRAINING_KEYS)
+def _add_keys(cfg: CfgNode, defaults: Mapping[str, Any]) -> None:
+    """Those that `cfg` lacks."""
+    for name, value in type(cfg)(dict(defaults)).clone().items():
+        if isinstance(value, Mapping) and name in cfg:
+            _add_keys(cfg[name], value)
+        else:
+            cfg.setdefault(name, value)
 
 
 def add_mask2camouflage_config(cfg: CfgNode) -> None:
     """Add this project's keys to Detectron2's config, and choose the CPU if there is no GPU."""
     import torch
 
-    for name, keys in KEYS.items():
-        for key, value in type(cfg)(keys).clone().items():
-            cfg[name].setdefault(key, value)
+    _add_keys(cfg, merged(KEYS, added_keys()))
     if not torch.cuda.is_available():
         cfg.MODEL.DEVICE = "cpu"
 
@@ -60,22 +68,28 @@ def read_config(
             if base.startswith(SCHEME)
             else file.parent / Path(base.replace("\\", "/")).expanduser()
         )
-        content = _merged(read_config(inherited, saved, (*_descendants, file)), content)
-    return _merged(content, saved) if saved and changes_with_shipped_weights(file) else content
+        below = read_config(inherited, saved, (*_descendants, file))
+        refuse_sizes_under_square(dotted(content), dotted(below).get("INPUT.SQUARE_SIZE", 0), path)
+        content = merged(below, content)
+    return merged(content, saved) if saved and changes_with_shipped_weights(file) else content
 
 
 def _apply(
-    cfg: CfgNode, content: Mapping[str, Any], options: Sequence[Any], source: object
+    cfg: CfgNode, values: Mapping[str, Any], options: Sequence[Any], source: object
 ) -> CfgNode:
+    """Set `values`, which are by dotted key, and then `options`."""
     try:
-        cfg.merge_from_other_cfg(type(cfg)(_like(cfg, content)))
+        _add_keys(cfg, nested({key: x for key, x in values.items() if key not in BUILT_IN_NAMES}))
+        cfg.merge_from_other_cfg(type(cfg)(_like(cfg, nested(values))))
     except (KeyError, ValueError, AssertionError) as error:
         raise InputError(f"{source}: {error.args[0]}") from error
     if len(options) % 2:
         raise InputError(
             f"config options come as KEY VALUE pairs, not {' '.join(map(str, options))}"
         )
-    for key, value in zip(options[::2], options[1::2], strict=True):
+    changes = dict(zip(options[::2], options[1::2], strict=True))
+    refuse_sizes_under_square(changes, cfg.INPUT.SQUARE_SIZE, "the options")
+    for key, value in changes.items():
         try:
             *sections, name = key.split(".")
             node = cfg
@@ -83,7 +97,10 @@ def _apply(
                 node = node[section]
             cfg.merge_from_list([key, _like(node[name], value)])
         except (KeyError, TypeError) as error:
-            raise InputError(f"{key} is not a config key that applies here") from error
+            real = key in BUILT_IN_NAMES
+            raise InputError(
+                f"{key} is not a config key that applies here" if real else unknown_key(key)
+            ) from error
         except (ValueError, AssertionError) as error:
             raise InputError(f"{key}: {error}") from error
     return cfg
@@ -106,29 +123,49 @@ def detectron2_config(
     path: PathLike, options: Sequence[Any] = (), saved: Mapping[str, Any] | None = None
 ) -> CfgNode:
     """Detectron2's whole config, with our keys, a file and KEY VALUE options applied."""
+    return _apply(default_config(), checked_values(read_config(path, saved), path), options, path)
+
+
+def default_config() -> CfgNode:
+    """All of Detectron2's keys and ours."""
     require("detectron2", "a full config")
     from detectron2.config import get_cfg
 
     cfg = get_cfg()
     add_mask2camouflage_config(cfg)
-    return _apply(cfg, read_config(path, saved), options, path)
+    return cfg
 
 
-def _restricted(content: Any, keys: Any, depth: int = 0) -> Any:
-    """Drops the keys that only Detectron2 knows. A stray key in our sections stays an error."""
-    if depth == 2 or not (isinstance(content, Mapping) and isinstance(keys, Mapping)):
-        return dict(content) if isinstance(content, Mapping) else content
-    # A saved config names the device that trained it, which says nothing about this machine.
-    known = (key for key in content if key in keys and key != "DEVICE")
-    return {key: _restricted(content[key], keys[key], depth + 1) for key in known}
+def completed(cfg: CfgNode) -> CfgNode:
+    """A prediction config with the rest of Detectron2's keys, for the parts that read them."""
+    if is_whole_config(cfg):
+        return cfg
+    whole = default_config()
+    _add_keys(whole, cfg)
+    return _apply(whole, dotted(cfg) | {"INPUT.FORMAT": "RGB"}, (), "the config")
 
 
-_PREDICTION_KEYS = _merged(DETECTRON2_KEYS, {name: KEYS[name] for name in DETECTRON2_KEYS})
+def is_parts_key(key: str) -> bool:
+    """Whether this is one of the keys, such as MODEL.RESNETS.DEPTH, of Detectron2's own parts."""
+    return key in DETECTRON2_NAMES and key.startswith("MODEL.") and key.count(".") > 1
 
 
 def prediction_config(
     content: Mapping[str, Any], options: Sequence[Any] = (), source: object = "the config"
 ) -> CfgNode:
     """The part of a config that prediction reads. It needs no Detectron2."""
-    known = _restricted(content, _PREDICTION_KEYS)
-    return _apply(CfgNode(_PREDICTION_KEYS).clone(), known, options, source)
+    values = checked_values(content, source)
+    refuse_unused(values | dict(zip(options[::2], options[1::2], strict=False)), source)
+    return prediction_part(values, options, source)
+
+
+def prediction_part(values: Mapping[str, Any], options: Sequence[Any], source: object) -> CfgNode:
+    cfg = CfgNode(merged(_PREDICTION_KEYS, added_keys())).clone()
+    _add_keys(cfg, nested({key: x for key, x in values.items() if is_parts_key(key)}))
+    # A saved config names the device that trained it, which says nothing about this machine.
+    read = set(dotted(cfg)) - {"MODEL.DEVICE"}
+    kept = {key: x for key, x in values.items() if key in read or key not in BUILT_IN_NAMES}
+    _apply(cfg, kept, options, source)
+    head = cfg.MODEL.SEM_SEG_HEAD
+    head.NAME = head.NAME or f"{cfg.MODEL.META_ARCHITECTURE}Head"
+    return cfg
