@@ -10,8 +10,6 @@ from .trunks import Trunk
 
 VIEW_SCALES = {"large": 1.5, "middle": 1.0, "small": 0.5}
 
-Views = dict[str, Tensor]
-
 
 class MultiViewBackbone(Recomputable):
     """`fusion(channels, stride)` makes one level's module, which maps `Views` to one map.

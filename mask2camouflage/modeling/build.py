@@ -10,7 +10,9 @@ from yacs.config import CfgNode
 from ..errors import InputError
 from .adapters import ADAPTER_NAMES
 from .backbone import MultiViewBackbone
-from .mask2camouflage.fam import ConcatFAM, GatedFAM, NoFusion
+from .fast.fam import ComposedFAM
+from .fast.sfa import ComposedSFA
+from .mask2camouflage.fam import ConcatFAM, NoFusion
 from .mask2camouflage.head import Mask2CamouflageHead
 from .mask2camouflage.light_decoder import LightPixelDecoder
 from .mask2camouflage.pixel_decoder import DeformablePixelDecoder
@@ -18,7 +20,6 @@ from .mask2camouflage.query_decoder import DecoderSettings, QueryDecoder
 from .network import Network
 from .stanet.capsules import RoutingSettings
 from .stanet.head import STANetHead
-from .stanet.sfa import ScaleFeatureAttention
 from .trunks import PatchTrunk, PyramidTrunk, Trunk
 
 
@@ -65,10 +66,10 @@ def backbone_arguments(cfg: CfgNode, trunk: Trunk) -> dict[str, Any]:
     views = ["large"] * keys.LARGE + ["middle"] + ["small"] * keys.SMALL
     fusions: dict[str, Callable[[int, int], nn.Module]] = {
         "fam": lambda channels, _: (
-            GatedFAM(channels, keys.WIDTH, views) if len(views) > 1 else NoFusion(channels)
+            ComposedFAM(channels, keys.WIDTH, views) if len(views) > 1 else NoFusion(channels)
         ),
         "fam_paper": lambda channels, _: ConcatFAM(channels, keys.WIDTH, views),
-        "sfa": lambda channels, stride: ScaleFeatureAttention(
+        "sfa": lambda channels, stride: ComposedSFA(
             channels, keys.WIDTH, views, coarsest=stride == trunk.strides[-1]
         ),
     }

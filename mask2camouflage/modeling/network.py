@@ -1,13 +1,23 @@
 """A backbone and a head: the shape of both networks."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 # Any of: class_logits B x Q x (K + 1), mask_logits B x Q x H x W, foreground_logits B x 1 x H x W.
 Outputs = dict[str, Tensor]
+# One level's map in each view: "large", "middle" and "small", as far as the config has them.
+Views = dict[str, Tensor]
+
+
+class Level(NamedTuple):
+    """What a part is told of a feature map that it will be given."""
+
+    channels: int
+    stride: int
+    coarsest: bool = False
 
 
 class Network(nn.Module):
@@ -15,6 +25,11 @@ class Network(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.head = head
+
+    @property
+    def size_divisibility(self) -> int:
+        """What the images' sides are padded to a multiple of."""
+        return max(1, int(self.backbone.size_divisibility))
 
     def outputs(self, images: Tensor) -> Outputs:
         """`images` is a normalised, padded batch."""

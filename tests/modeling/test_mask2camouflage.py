@@ -14,7 +14,8 @@ from support import (
 )
 from torch.testing import assert_close
 
-from mask2camouflage.modeling.fast.forms import fast_form, plain_form
+from mask2camouflage.modeling.fast.fam import ComposedFAM
+from mask2camouflage.modeling.fast.forms import fast_form
 from mask2camouflage.modeling.mask2camouflage.fam import ConcatFAM, GatedFAM
 from mask2camouflage.modeling.mask2camouflage.pixel_decoder import DeformableAttention
 from mask2camouflage.modeling.mask2camouflage.query_decoder import (
@@ -32,8 +33,9 @@ VIEW_SETS = [["large", "middle", "small"], ["large", "middle"], ["middle", "smal
     st.sampled_from(VIEW_SETS),
 )
 def test_fast_fam_has_the_plain_outputs_and_gradients(height, width, names):
-    fast = randomise(GatedFAM(5, 6, names), scale=0.5)
-    plain = plain_form(copy.deepcopy(fast))
+    fast = randomise(ComposedFAM(5, 6, names), scale=0.5)
+    plain = GatedFAM(5, 6, names)
+    plain.load_state_dict(fast.state_dict())
     views = make_views(names, height, width)
     expected = plain(views)
     assert_close(fast_form(copy.deepcopy(fast))(views), expected, atol=2e-4, rtol=1e-4)

@@ -18,6 +18,7 @@ from mask2camouflage import model_zoo
 from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.modeling.build import build_network
 from mask2camouflage.modeling.fast.forms import fast_form, plain_form
+from mask2camouflage.modeling.fast.sfa import ComposedSFA
 from mask2camouflage.modeling.network import Target
 from mask2camouflage.modeling.stanet.capsules import CapsuleBranch, RoutingSettings
 from mask2camouflage.modeling.stanet.head import (
@@ -26,7 +27,7 @@ from mask2camouflage.modeling.stanet.head import (
     TypeFeatureAttention,
 )
 from mask2camouflage.modeling.stanet.loss import stanet_loss
-from mask2camouflage.modeling.stanet.sfa import AtrousTransition, ScaleFeatureAttention
+from mask2camouflage.modeling.stanet.sfa import AtrousTransition
 
 VIEWS = ["large", "middle", "small"]
 ROUTING = RoutingSettings(types=3, neighbourhood=3, iterations=2, inverse_temperature=0.01)
@@ -44,7 +45,7 @@ def stanet(*options):
 @given(st.integers(1, 13), st.integers(1, 13))
 def test_sfa_is_equations_1_to_5(height, width):
     sfa, views = (
-        randomise(ScaleFeatureAttention(5, 8, VIEWS, False), 0.5).eval(),
+        randomise(ComposedSFA(5, 8, VIEWS, False), 0.5).eval(),
         make_views(VIEWS, height, width),
     )
     large, middle, small = (sfa.transition(views[name]) for name in VIEWS)

@@ -11,23 +11,23 @@ from .folding import fold_batch_norms
 Network = TypeVar("Network", bound=nn.Module)
 
 
-class TwoForms(nn.Module):
-    """A module written as its equations (`plain`), with a faster form derived from its weights."""
+class Composed(nn.Module):
+    """A subclass that runs kernels composed from its weights, or with `plain`, its equations."""
 
     plain = False
-    _stored: Any = None
+    _fixed_kernels: Any = None
 
-    def derive(self) -> Any:
+    def compose(self) -> Any:
         raise NotImplementedError
 
-    def derived(self) -> Any:
-        """Derived anew at each call while the weights can change, so that gradients reach them."""
-        return self.derive() if self._stored is None else self._stored
+    def kernels(self) -> Any:
+        """Composed anew at each call while the weights can change, so that gradients reach them."""
+        return self.compose() if self._fixed_kernels is None else self._fixed_kernels
 
 
 def plain_form(network: Network) -> Network:
     for module in network.modules():
-        if isinstance(module, TwoForms):
+        if isinstance(module, Composed):
             module.plain = True
     return network
 
@@ -45,6 +45,6 @@ def fast_form(network: Network, half: torch.dtype | None = None) -> Network:
         if isinstance(module, nn.Conv2d):
             module.weight.data = module.weight.contiguous(memory_format=torch.channels_last)
     for module in network.modules():
-        if isinstance(module, TwoForms):
-            module._stored = module.derive()
+        if isinstance(module, Composed):
+            module._fixed_kernels = module.compose()
     return network

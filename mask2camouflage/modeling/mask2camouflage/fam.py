@@ -1,20 +1,13 @@
 """The Feature Aggregation Module of Mask2Camouflage (Phung and Shuai, ACCV 2024, section 3.2)."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...ops.convolution import Kernel, compose, convolve, convolve_narrow, tap_selector
-from ...ops.dense import eager_cpu
 from ...ops.pooling import max_plus_mean_pool
-from ...ops.winograd import transform_kernel, winograd_conv
-from ..backbone import Views
-from ..fast.forms import TwoForms
 from ..layers import cbr, conv, resize, softmax_blend
+from ..network import Views
 
 
 class ViewAligner(nn.Module):
@@ -41,7 +34,8 @@ class ViewAligner(nn.Module):
             maps["small"] = resize(self.before["small"](maps["small"]), size)
         return maps
 
-    def finished(self, maps: Views) -> list[Tensor]:
+    def forward(self, views: Views) -> list[Tensor]:
+        maps = self.resized(views)
         return [block(maps[view]) for view, block in self.after.items()]
 
 
@@ -55,49 +49,11 @@ class ConcatFAM(nn.Module):
         self.out_channels = width
 
     def forward(self, views: Views) -> Tensor:
-        return self.join(torch.cat(self.align.finished(self.align.resized(views)), 1))
+        return self.join(torch.cat(self.align(views), 1))
 
 
-class _NarrowKernels(NamedTuple):
-    winograd: Tensor | None
-    logits: list[Kernel]  # 7x7, from the joined resized maps to the blend's logits, for each place.
-    gate_taps: list[Kernel]  # For each view, 3x3 to what each of the gate's nine taps reads.
-
-
-def _kernel(layer: Any) -> Kernel:
-    return Kernel(layer.weight, layer.bias)
-
-
-# Zero padding between steps reaches two pixels in. So along an axis a pixel has one of five places,
-# the same as on a map of five pixels: first, second, inner, last but one, or last.
-PLACES = 5
-
-
-def _without_padding(kernel: Kernel) -> Kernel:
-    """Given a copy of a kernel for each of the 5 x 5 places, clear the taps that read padding."""
-    size, device = kernel.weight.shape[-1], kernel.weight.device
-    read = (
-        torch.arange(PLACES, device=device)[:, None] + torch.arange(size, device=device) - size // 2
-    )
-    inside = (read >= 0) & (read < PLACES)
-    mask = (inside[:, None, :, None] & inside[:, None]).view(PLACES**2, 1, 1, size, size)
-    return Kernel((kernel.weight.unflatten(0, (PLACES**2, -1)) * mask).flatten(0, 1), kernel.bias)
-
-
-def _windows(length: int) -> list[slice]:
-    """What each place reads of an axis that is padded by 3."""
-    return [
-        slice(start, stop + 6)
-        for start, stop in pairwise([0, 1, 2, length - 2, length - 1, length])
-    ]
-
-
-class GatedFAM(TwoForms):
-    """FAM as released: a softmax blend of the views, reduced to a gate on the 1.0x features.
-
-    After the pooling all is linear but the softmax, and ends in four channels. The fast form
-    composes those 256-channel convolutions into narrow ones.
-    """
+class GatedFAM(nn.Module):
+    """FAM as released: a softmax blend of the views, reduced to a gate on the 1.0x features."""
 
     def __init__(self, channels: int, width: int, views: Sequence[str]) -> None:
         super().__init__()
@@ -112,57 +68,8 @@ class GatedFAM(TwoForms):
         self.out_channels = channels
 
     def forward(self, views: Views) -> Tensor:
-        middle = views["middle"]
-        if self.plain or torch.compiler.is_exporting() or min(middle.shape[2:]) < PLACES:
-            maps = self.align.finished(self.align.resized(views))
-            return middle * self.gate(softmax_blend(self.blend(torch.cat(maps, 1)), maps))
-        return middle * self._fast_gate(views, self.derived())
-
-    def derive(self) -> _NarrowKernels:
-        first, second, third, last = (_kernel(layer) for layer in self.blend)
-        after = [_kernel(layer) for layer in self.align.after.values()]
-        tail = compose(last, third)
-        copies = Kernel(tail.weight.repeat(PLACES**2, 1, 1, 1), tail.bias.repeat(PLACES**2))
-        blend = compose(_without_padding(compose(_without_padding(copies), second)), first)
-        no_bias = torch.zeros_like(blend.bias)
-        shares = zip(blend.weight.chunk(len(after), 1), after, strict=True)
-        parts = [compose(Kernel(share, no_bias), kernel) for share, kernel in shares]
-        weights = torch.cat([part.weight for part in parts], 1).chunk(PLACES**2)
-        biases = sum((part.bias for part in parts), blend.bias).chunk(PLACES**2)
-
-        taps = self.gate.weight[0].flatten(1).T[:, :, None, None]
-        winograd = "large" in self.align.before and _winograd_applies(taps)
-        return _NarrowKernels(
-            transform_kernel(_kernel(self.align.before["large"]).weight) if winograd else None,
-            [Kernel(*pair) for pair in zip(weights, biases, strict=True)],
-            [compose(Kernel(taps, taps.new_zeros(9)), kernel) for kernel in after],
-        )
-
-    def _fast_gate(self, views: Views, kernels: _NarrowKernels) -> Tensor:
-        def large_block(x: Tensor) -> Tensor:
-            layer = self.align.before["large"]
-            if kernels.winograd is None or not _winograd_applies(x):
-                return layer(x)
-            return winograd_conv(x, kernels.winograd, _kernel(layer).bias)
-
-        maps = list(self.align.resized(views, large_block).values())
-        padded, places = F.pad(torch.cat(maps, 1), (3, 3, 3, 3)), iter(kernels.logits)
-        rows, columns = map(_windows, maps[0].shape[2:])
-        bands = [
-            torch.cat(
-                [convolve_narrow(band[..., window], next(places), 0) for window in columns], 3
-            )
-            for band in (padded[:, :, window] for window in rows)
-        ]
-        # Blending is pointwise, so it can follow the gate's weights; only the taps' offsets wait.
-        taps = [convolve(*pair) for pair in zip(maps, kernels.gate_taps, strict=True)]
-        blended = softmax_blend(torch.cat(bands, 2), taps)
-        return F.conv2d(blended, tap_selector(blended, 3, 3), self.gate.bias, padding=1)
-
-
-def _winograd_applies(x: Tensor) -> bool:
-    # Its transforms need float32's precision, and cuDNN picks an algorithm by itself.
-    return eager_cpu(x) and not torch.is_autocast_enabled("cpu")
+        maps = self.align(views)
+        return views["middle"] * self.gate(softmax_blend(self.blend(torch.cat(maps, 1)), maps))
 
 
 class NoFusion(nn.Module):

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...ops.convolution import Kernel, compose, convolve_narrow
 from ...ops.pooling import max_plus_mean_pool
-from ..backbone import Views
-from ..fast.forms import TwoForms
 from ..layers import BatchNorm, cbr, conv, resize, softmax_blend
+from ..network import Views
 
 GROUPS = (("large", "middle"), ("large", "middle", "small"), ("middle", "small"))
+DILATIONS = (2, 5, 7)  # ZoomNet's.
+GATE_REDUCTION, SPATIAL_KERNEL = 16, 7  # CBAM's.
+NARROWEST_GATE = 4  # With fewer units, a narrow network's ReLUs could all start dead.
 
 
 class AtrousTransition(nn.Module):
@@ -20,10 +21,10 @@ class AtrousTransition(nn.Module):
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        dilated = (cbr(channels, width, 3, dilation) for dilation in (2, 5, 7))
+        dilated = (cbr(channels, width, 3, dilation) for dilation in DILATIONS)
         self.branches = nn.ModuleList([cbr(channels, width, 1), *dilated])
         self.whole = cbr(channels, width, 1)
-        self.join = cbr(5 * width, width, 3)
+        self.join = cbr((len(self.branches) + 1) * width, width, 3)
 
     def forward(self, x: Tensor) -> Tensor:
         maps = [branch(x) for branch in self.branches]
@@ -36,11 +37,11 @@ class JointAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        hidden = max(4, width // 16)
+        hidden = max(NARROWEST_GATE, width // GATE_REDUCTION)
         self.channel = nn.Sequential(
             nn.Linear(width, hidden, bias=False), nn.ReLU(), nn.Linear(hidden, width, bias=False)
         )
-        self.spatial = conv(2, 1, 7, bias=False)
+        self.spatial = conv(2, 1, SPATIAL_KERNEL, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         gate = self.channel(x.mean((2, 3))) + self.channel(x.amax((2, 3)))
@@ -48,7 +49,7 @@ class JointAttention(nn.Module):
         return x * self.spatial(torch.stack([x.mean(1), x.amax(1)], 1)).sigmoid()
 
 
-class ScaleGroup(TwoForms):
+class ScaleGroup(nn.Module):
     """Eq. 1 to 4: a softmax blend of two or three views.
 
     The first convolution pads for both, so the two are exactly one 5x5 with `members` outputs.
@@ -62,32 +63,23 @@ class ScaleGroup(TwoForms):
         )
         self.joint_attention = JointAttention(width)
 
-    def derive(self) -> list[Kernel]:
-        weight, bias = self.score[0].weight, self.score[0].bias  # Folding a norm brings a bias.
-        members = len(weight)
-        second = Kernel(weight, weight.new_zeros(members) if bias is None else bias / members)
-        whole = compose(second, Kernel(self.mix.weight, weight.new_zeros(weight.shape[1])))
-        return [Kernel(share, whole.bias) for share in whole.weight.chunk(members, 1)]
+    def logits(self, maps: Sequence[Tensor]) -> Tensor:
+        return self.score(self.mix(torch.cat(list(maps), 1)))
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
-        if self.plain:
-            logits = self.score(self.mix(torch.cat(list(maps), 1)))
-        else:
-            first, *rest = (
-                convolve_narrow(*pair, 2) for pair in zip(maps, self.derived(), strict=True)
-            )
-            logits = self.score[2](self.score[1](sum(rest, first)))
-        return self.joint_attention(softmax_blend(logits, maps))
+        return self.joint_attention(softmax_blend(self.logits(maps), maps))
 
 
 class ScaleFeatureAttention(nn.Module):
     """One level's transition, shared by the views, then SFA if there are several."""
 
+    group_class = ScaleGroup
+
     def __init__(self, channels: int, width: int, views: Sequence[str], coarsest: bool) -> None:
         super().__init__()
         self.transition = AtrousTransition(channels, width) if coarsest else cbr(channels, width, 3)
         self.members = [group for group in GROUPS if set(group) <= set(views)]
-        self.groups = nn.ModuleList(ScaleGroup(width, len(group)) for group in self.members)
+        self.groups = nn.ModuleList(self.group_class(width, len(group)) for group in self.members)
         self.join = cbr(width * len(self.members), width, 3) if self.members else None
         self.out_channels = width
 
