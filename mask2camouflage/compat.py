@@ -16,7 +16,7 @@ from .io.files import atomic, cache_dir, digest, stamp
 from .io.weights import fitted, read_weights
 
 # The stock training loader's class histogram uses this alias, which NumPy has removed.
-vars(np).setdefault("int", int)
+np.int = int  # type: ignore[attr-defined]
 
 # Without its telemetry package, iopath 0.1.9 prints a traceback on first use.
 EventLogger.log_event = lambda *_, **__: None

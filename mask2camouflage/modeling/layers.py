@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -27,6 +27,12 @@ def conv(inputs: int, outputs: int, kernel: int, bias: bool = True) -> nn.Conv2d
 
 class BatchNorm(nn.BatchNorm2d):
     """Uses its running statistics where a batch has one value a channel, and so no variance."""
+
+    @classmethod
+    def replacing(cls, norm: nn.BatchNorm2d) -> Self:
+        ours = cls(norm.num_features, norm.eps, norm.momentum, norm.affine)
+        ours.load_state_dict(norm.state_dict())
+        return ours
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training and x.numel() == x.shape[1]:

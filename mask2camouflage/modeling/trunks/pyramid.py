@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..fast.folding import freeze_batch_norms
-from ..layers import BatchNorm, run_block
+from ..layers import BatchNorm, replace_modules, run_block
 from .base import Features, Trunk, create_model
 
 
@@ -30,9 +30,7 @@ class PyramidTrunk(Trunk):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in self.channels if tokens)
         if frozen_norms:
             freeze_batch_norms(self.net)
-        for module in self.net.modules():
-            if type(module) is nn.BatchNorm2d:
-                module.__class__ = BatchNorm
+        replace_modules(self.net, nn.BatchNorm2d, BatchNorm.replacing)
 
     def freeze_stem(self) -> None:
         for name, parameter in self.net.named_parameters():
