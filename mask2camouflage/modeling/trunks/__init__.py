@@ -3,5 +3,6 @@
 from .base import Features, Trunk
 from .patch import PatchTrunk
 from .pyramid import PyramidTrunk
+from .timm_trunk import TimmTrunk
 
-__all__ = ["Features", "PatchTrunk", "PyramidTrunk", "Trunk"]
+__all__ = ["Features", "PatchTrunk", "PyramidTrunk", "TimmTrunk", "Trunk"]

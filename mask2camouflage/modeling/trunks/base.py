@@ -3,14 +3,12 @@
 from collections.abc import Callable, MutableMapping
 from typing import Any, Self
 
-import timm
 from torch import Tensor
 
+from ...errors import InputError
 from ..layers import Recomputable
 
 Features = dict[str, Tensor]
-
-create_model: Callable[..., Any] = timm.create_model  # Each model has attributes of its own.
 
 
 class Trunk(Recomputable):
@@ -25,10 +23,15 @@ class Trunk(Recomputable):
     strides: list[int]
     size_divisibility = 32
     frozen = False
+    traces_at_free_size = True  # Whether one ONNX graph can serve all sizes.
 
     def __init__(self) -> None:
         super().__init__()
         self.cache: Callable[[Tensor], Features] | None = None
+
+    def level_names(self) -> list[str]:
+        """As Detectron2 names a ResNet's: "res2" has stride 4."""
+        return [f"res{stride.bit_length() - 1}" for stride in self.strides]
 
     def frozen_names(self) -> list[str]:
         """The keys of `frozen_features`."""
@@ -46,6 +49,12 @@ class Trunk(Recomputable):
 
     def fit_to(self, tensors: MutableMapping[str, Tensor], prefix: str) -> None:
         """Before `tensors` are loaded, take on the optional parts that they hold."""
+
+    def freeze_stem(self) -> None:
+        raise InputError(
+            "MODEL.TRUNK.FROZEN_STEM is for timm's networks. Set it to False; for a Detectron2 "
+            "ResNet, use MODEL.BACKBONE.FREEZE_AT"
+        )
 
     def freeze(self) -> None:
         self.frozen = True

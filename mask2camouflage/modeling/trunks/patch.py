@@ -11,15 +11,34 @@ from torch import Tensor, nn
 from ...errors import InputError
 from ..adapters import AdaptedLinear
 from ..fast.vit_block import fused
-from ..layers import replace_modules, run_block
-from .base import Features, Trunk, create_model
+from ..layers import replace_modules, resize, run_block, to_map
+from .base import Features
+from .input_form import SizeRule
+from .timm_models import create_model
+from .timm_trunk import TimmTrunk, is_plain_vit
 
 
-class PatchTrunk(Trunk):
+def _create_vit(name: str, pretrained: bool, drop_path: float) -> Any:
+    options: dict[str, Any] = {"drop_path_rate": drop_path} if drop_path else {}
+    try:
+        net = create_model(name, pretrained, dynamic_img_size=True, **options)
+    except TypeError:  # It takes one size only, or is no ViT.
+        net = create_model(name, pretrained, **options)
+    if not (is_plain_vit(net) and hasattr(net, "blocks") and hasattr(net, "num_prefix_tokens")):
+        raise InputError(
+            f"MODEL.TRUNK.BLOCKS is for plain ViTs, and {name} is none. Set it to [] to read the "
+            "network's levels, and MODEL.TRUNK.FROZEN True to keep it frozen"
+        )
+    return net
+
+
+class PatchTrunk(TimmTrunk):
     """A plain timm ViT. The outputs of `blocks`, counted from 1, are joined into one level.
 
     The last `tuned_blocks` learn, through adapters, and only they are dropped at random.
     """
+
+    traces_at_free_size = False  # Positions are resampled for a grid whose size tracing fixes.
 
     def __init__(
         self,
@@ -30,10 +49,7 @@ class PatchTrunk(Trunk):
         rank: int,
         drop_path: float = 0.0,
     ) -> None:
-        super().__init__()
-        self.net = create_model(
-            name, pretrained=pretrained, dynamic_img_size=True, drop_path_rate=drop_path
-        )
+        super().__init__(_create_vit(name, pretrained, drop_path))
         if not 1 <= min(blocks) <= max(blocks) <= len(self.net.blocks):
             raise InputError(
                 f"MODEL.TRUNK.BLOCKS is {blocks}; {name} has blocks 1 to {len(self.net.blocks)}"
@@ -44,6 +60,8 @@ class PatchTrunk(Trunk):
         self.patch = self.net.patch_embed.patch_size[0]
         self.channels, self.strides = [self.net.embed_dim * len(blocks)], [self.patch]
         self.size_divisibility = 2 * self.patch  # The 0.5x view needs whole patches too.
+        if not getattr(self.net, "dynamic_img_size", False):
+            self.sizes = SizeRule(only=tuple(self.net.patch_embed.img_size))
         self.freeze()
         replace_modules(self.net, Block, fused)
         for index, block in enumerate(self.net.blocks):
@@ -59,6 +77,7 @@ class PatchTrunk(Trunk):
         return self
 
     def fit_to(self, tensors: MutableMapping[str, Tensor], prefix: str) -> None:
+        super().fit_to(tensors, prefix)
         for name, layer in self.named_modules():
             if isinstance(layer, AdaptedLinear):
                 layer.fit_to(tensors, f"{prefix}{name}.")
@@ -82,8 +101,11 @@ class PatchTrunk(Trunk):
         for index in range(max(map(int, states)), max(self.blocks)):
             states[str(index + 1)] = run_block(self, self.net.blocks[index], states[str(index)])
         tokens = torch.cat([self.net.norm(states[str(block)]) for block in self.blocks], -1)
-        grid = (images.shape[2] // self.patch, images.shape[3] // self.patch)
-        return [tokens[:, self.net.num_prefix_tokens :].unflatten(1, grid).permute(0, 3, 1, 2)]
+        grid = [side // self.patch for side in images.shape[2:]]
+        patches = tokens[:, self.net.num_prefix_tokens :]
+        if self.sizes.only:
+            return [resize(to_map(patches, [side // self.patch for side in self.sizes.only]), grid)]
+        return [to_map(patches, grid)]
 
     def _tokens(self, images: Tensor, blocks: list[int]) -> Features:
         """All tokens, class and register tokens first, after each of `blocks`."""
@@ -91,7 +113,7 @@ class PatchTrunk(Trunk):
             return {}
         has_prefix = self.net.num_prefix_tokens > 0
         states: list[Any] = self.net.forward_intermediates(
-            images,
+            self.prepared(images),
             [block - 1 for block in blocks],
             return_prefix_tokens=has_prefix,
             stop_early=True,
