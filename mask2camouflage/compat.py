@@ -25,14 +25,20 @@ EventLogger.log_event = lambda *_, **__: None
 # one for a mismatch. Neither is anything that a user can act on.
 warnings.filterwarnings("ignore", "TypedStorage is deprecated|Grad strides do not match")
 
+# The checkpointer of Detectron2's main branch passes a path through `urlparse`, which leaves one
+# slash of the three in mask2camouflage:///absolute/path.
+_SHORTENED_SCHEME = SCHEME.removesuffix("/")
+
 
 class _SafetensorsHandler(PathHandler):
     """The stock checkpointer reads torch files only, so it gets a converted copy."""
 
     def _get_supported_prefixes(self) -> list[str]:
-        return [SCHEME]
+        return [SCHEME, _SHORTENED_SCHEME]
 
     def _get_local_path(self, path: str, **_: Any) -> str:
+        if not path.startswith(SCHEME):
+            path = path.replace(_SHORTENED_SCHEME, f"{SCHEME}/", 1)
         weights = read_weights(weights_file(path))
         copy = cache_dir() / "weights" / f"{digest(stamp(weights.path))}.pth"
         if not copy.exists():

@@ -3,11 +3,16 @@
 import importlib.util
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 
 class InputError(ValueError):
     """Something the user gave or lacks. The message names the file and the cause."""
+
+
+def check_choice(key: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{key} is {value!r}; choose from {', '.join(choices)}")
 
 
 _HOW_TO_GET = {

@@ -4,12 +4,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..config import IMPORT_HELP, import_modules
 from .arguments import WEIGHTS_HELP, add_command
 
 
 def _export(args: argparse.Namespace) -> None:
     from ..inference.export import export_model
 
+    import_modules(args.modules)
     checked = export_model(args.model, args.weights, args.output, args.int8, args.half, args.terms)
     print(f"Done: {args.output}, {args.output.stat().st_size / 1e6:.1f} MB; {checked}")
 
@@ -22,6 +24,9 @@ def add_to(commands: Any) -> None:
     export.add_argument("--weights", help=WEIGHTS_HELP)
     export.add_argument(
         "--output", "-o", type=Path, required=True, help="NAME.onnx or NAME.safetensors"
+    )
+    export.add_argument(
+        "--import", dest="modules", action="append", metavar="MODULE", help=IMPORT_HELP
     )
     export.add_argument("--int8", action="store_true", help="ONNX with 8-bit matrix products")
     export.add_argument("--half", action="store_true", help="safetensors stored as float16")

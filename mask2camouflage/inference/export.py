@@ -14,12 +14,13 @@ from yacs.config import CfgNode
 
 from ..config import describe
 from ..errors import InputError, require
-from ..io.files import atomic
+from ..io.own_files import OwnFiles
 from ..io.weights import Weights, describe_format, load_whole, write_weights
-from ..modeling.build import build_network, downloaded_keys
+from ..modeling.build import downloaded_keys
 from ..modeling.fast.forms import fast_form
 from ..modeling.network import Network
-from .loading import load_network, resolve_model
+from ..modeling.trunks import Trunk
+from .loading import load_network, network_for, resolve_model
 from .onnx_model import OnnxNetwork
 from .pipeline import build_resizer
 from .preprocess import padded_shape
@@ -44,15 +45,21 @@ def export_model(
     cfg, loaded = resolve_model(model, weights)
     if output.resolve() == loaded.path.resolve():
         raise InputError(f"{output}: is the model itself; choose another --output")
+    _own_files(output).check(output.name)
     loaded.terms = loaded.terms if terms is None else terms
     if output.suffix == ".onnx":
         return _export_onnx(cfg, loaded, output, int8)
     return _export_safetensors(cfg, loaded, output, half)
 
 
+def _own_files(output: Path) -> OwnFiles:
+    return OwnFiles(output.parent, "export")
+
+
 def _export_safetensors(cfg: CfgNode, weights: Weights, output: Path, half: bool) -> str:
-    network = build_network(cfg)
-    by_name = {key: network.state_dict()[key].clone() for key in downloaded_keys(cfg, network)}
+    network = network_for(cfg, weights)
+    downloaded = downloaded_keys(cfg, network)
+    by_name = {key: x.clone() for key, x in network.state_dict().items() if key in downloaded}
     load_whole(network, weights, by_name)
     tensors = {
         # Running variances can leave float16's range, and vectors take little room anyway.
@@ -60,7 +67,8 @@ def _export_safetensors(cfg: CfgNode, weights: Weights, output: Path, half: bool
         for key, tensor in network.state_dict().items()
         if key not in by_name or not torch.equal(tensor, by_name[key])
     }
-    write_weights(output, tensors, describe(cfg), weights.terms)
+    with _own_files(output).writing(output.name) as scratch:
+        write_weights(scratch, tensors, describe(cfg), weights.terms)
     return (
         f"the trunk {cfg.MODEL.TRUNK.NAME} is downloaded by name"
         if by_name
@@ -80,14 +88,16 @@ def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> st
         require(module, "exporting to ONNX")
     import onnx
 
-    if cfg.MODEL.TRUNK.NAME.startswith("swin") and not cfg.INPUT.SQUARE_SIZE:
-        raise InputError(
-            f"{weights.path}: Swin's windows cannot be traced at a free size. "
-            "Export it with a config that sets INPUT.SQUARE_SIZE"
-        )
     cfg.MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP = "portable"
     network = fast_form(load_network(cfg, weights))
-    multiple, square = network.backbone.size_divisibility, build_resizer(cfg).square
+    multiple, square = network.size_divisibility, build_resizer(cfg).square
+    if not (
+        square or all(x.traces_at_free_size for x in network.modules() if isinstance(x, Trunk))
+    ):
+        raise InputError(
+            f"{weights.path}: the trunk {cfg.MODEL.TRUNK.NAME} cannot be traced at a free size. "
+            "Export it with a config that sets INPUT.SQUARE_SIZE"
+        )
     axes: dict[int, Any] = {0: torch.export.Dim.DYNAMIC}
     if square:
         traced = padded_shape([(square, square)], multiple)
@@ -114,7 +124,7 @@ def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> st
         "size_divisibility": str(multiple)
     }
     onnx.helper.set_model_props(graph, description)
-    with atomic(output) as scratch:
+    with _own_files(output).writing(output.name) as scratch:
         onnx.save(graph, scratch)
         if int8:
             _quantise(scratch)

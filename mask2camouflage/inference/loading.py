@@ -1,6 +1,7 @@
 """From a model's name, config or weight file to a loaded network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,11 +9,13 @@ from yacs.config import CfgNode
 
 from ..aliases import PathLike
 from ..config import prediction_config, read_config, saved_settings
+from ..config.sections import dotted
 from ..config.zoo import DEFAULT_MODEL, SCHEME, WEIGHTS, find_config, weights_file
 from ..errors import InputError
 from ..io.weights import Weights, load_whole, read_weights
-from ..modeling.build import build_network, downloaded_keys
+from ..modeling.build import build_network, downloaded_keys, is_built_in
 from ..modeling.network import Network
+from ..modeling.registries import PART_REGISTRIES
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl")
 
@@ -46,8 +49,9 @@ def resolve_model(
             raise InputError(f"{name}: comes without trained weights; give a weight file too")
         loaded = read_weights(weights_file(str(weights or cfg.MODEL.WEIGHTS)))
         if loaded.config and loaded.path.parent != WEIGHTS:
-            content = read_config(file, saved_settings(loaded.config))
-            cfg = prediction_config(content, options, file)
+            saved = saved_settings(loaded.config)
+            cfg = prediction_config(read_config(file, saved), options, file)
+            _refuse_stand_ins(cfg, saved, loaded.path)
     else:
         loaded = read_weights(weights_file(str(weights)))
         if not loaded.config:
@@ -60,7 +64,26 @@ def resolve_model(
     return cfg, loaded
 
 
+def _refuse_stand_ins(cfg: CfgNode, saved: Mapping[str, Any], weights: Path) -> None:
+    """A user's part may have the tensors of ours, so that ours would load and run in its place."""
+    configured, trained = dotted(cfg), dotted(saved)
+    for registry in PART_REGISTRIES:
+        ours, theirs = configured[registry.key], trained[registry.key]
+        if is_built_in(registry, ours) and not is_built_in(registry, theirs):
+            raise InputError(
+                f"{weights}: was trained with {registry.key} {theirs}, and the config has {ours}. "
+                "Name the weight file alone as the model, or set that key"
+            )
+
+
+def network_for(cfg: CfgNode, weights: Weights) -> Network:
+    """Not yet loaded. A trunk that `weights` must hold is not downloaded first."""
+    cfg = cfg.clone()
+    cfg.MODEL.WEIGHTS = str(weights.path)
+    return build_network(cfg)
+
+
 def load_network(cfg: CfgNode, weights: Weights) -> Network:
-    network = build_network(cfg)
+    network = network_for(cfg, weights)
     load_whole(network, weights, downloaded_keys(cfg, network))
     return network.eval()

@@ -73,11 +73,13 @@ def to_our_layout(tensors: Mapping[str, Value], expected: Collection[str]) -> di
         name = name.removeprefix("module.")
         if _UNUSED.match(name):
             continue
-        if name.startswith(("PCD.", "MSFA.")):
+        if name in expected:
+            pass
+        elif name.startswith(("PCD.", "MSFA.")):
             name = _renamed(name, _AUTHORS)
         elif resnet := re.fullmatch(r"(?:backbone\.)?((?:stem|res\d)\..*)", name):
-            name = f"backbone.trunk.net.{resnet[1]}"
-            if name not in expected:
-                name = f"backbone.trunk.net.{_renamed(resnet[1], _RESNET_TO_TIMM)}"
+            places = (f"backbone.{resnet[1]}", f"backbone.trunk.net.{resnet[1]}")
+            in_timm = f"backbone.trunk.net.{_renamed(resnet[1], _RESNET_TO_TIMM)}"
+            name = next((place for place in places if place in expected), in_timm)
         converted[name] = tensor
     return converted

@@ -8,7 +8,7 @@ from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor
 
 from ..modeling.backbone import MultiViewBackbone
-from ..modeling.build import backbone_arguments, build_trunk
+from ..modeling.build import backbone_arguments
 from ..modeling.layers import run_block
 from ..modeling.trunks import Features, Trunk
 
@@ -22,7 +22,10 @@ class Detectron2Trunk(Trunk):
         self.channels = [shape.channels for shape in shapes.values()]
         self.strides = [shape.stride for shape in shapes.values()]
         # The 0.5x view must meet the backbone's own demand too.
-        self.size_divisibility = max(32, 2 * backbone.size_divisibility)
+        self.size_divisibility = max(Trunk.size_divisibility, 2 * backbone.size_divisibility)
+
+    def level_names(self) -> list[str]:
+        return self.names
 
     def frozen_names(self) -> list[str]:
         return self.names
@@ -32,28 +35,19 @@ class Detectron2Trunk(Trunk):
 
 
 class FAMBackbone(MultiViewBackbone, Backbone):
-    """Names its levels as the Detectron2 trunk does, or else "res2" to "res5"."""
-
     size_divisibility = 0  # Replaces Backbone's read-only property.
 
-    def __init__(self, trunk: Trunk, **arguments: Any) -> None:
-        super().__init__(trunk, **arguments)
-        by_stride = [f"res{stride.bit_length() - 1}" for stride in self.strides]
-        self._out_features = trunk.names if isinstance(trunk, Detectron2Trunk) else by_stride
-        self._out_feature_channels = dict(zip(self._out_features, self.channels, strict=True))
-        self._out_feature_strides = dict(zip(self._out_features, self.strides, strict=True))
+    def output_shape(self) -> dict[str, Any]:
+        return shape_specs(super().output_shape())
 
     def forward(self, images: Tensor) -> Any:
-        return dict(zip(self._out_features, super().forward(images), strict=True))
+        return dict(zip(self.trunk.level_names(), super().forward(images), strict=True))
+
+
+def shape_specs(levels: dict[str, Any]) -> dict[str, ShapeSpec]:
+    return {name: ShapeSpec(channels=x.channels, stride=x.stride) for name, x in levels.items()}
 
 
 @BACKBONE_REGISTRY.register()
 def build_fam_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone:
-    keys = cfg.MODEL.TRUNK
-    if keys.NAME in BACKBONE_REGISTRY:
-        trunk: Trunk = Detectron2Trunk(BACKBONE_REGISTRY.get(keys.NAME)(cfg, input_shape))
-        if keys.FROZEN:
-            trunk.freeze()
-    else:
-        trunk = build_trunk(cfg, weights_follow=bool(cfg.MODEL.WEIGHTS))
-    return FAMBackbone(**backbone_arguments(cfg, trunk))
+    return FAMBackbone(**backbone_arguments(cfg))

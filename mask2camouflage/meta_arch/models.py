@@ -1,4 +1,4 @@
-"""The two meta-architectures and their heads."""
+"""The two meta-architectures."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,13 +6,12 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from detectron2.config import CfgNode
-from detectron2.layers import ShapeSpec
-from detectron2.modeling import META_ARCH_REGISTRY, SEM_SEG_HEADS_REGISTRY, build_backbone
+from detectron2.modeling import META_ARCH_REGISTRY, build_backbone
 from detectron2.utils import comm, events
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..aliases import Record
-from ..errors import InputError
+from ..errors import InputError, check_choice
 from ..inference.instances import to_instances
 from ..inference.pipeline import Pipeline, Prepared
 from ..inference.preprocess import pad_to
@@ -26,22 +25,6 @@ from ..modeling.mask2camouflage.pixel_decoder import PixelDecoder
 from ..modeling.network import Network, Outputs, Target
 from ..modeling.stanet.loss import stanet_loss
 from ..modeling.trunks import Trunk
-
-
-def _levels(shapes: Mapping[str, ShapeSpec]) -> tuple[list[int], list[int]]:
-    return [shape.channels for shape in shapes.values()], [
-        shape.stride for shape in shapes.values()
-    ]
-
-
-@SEM_SEG_HEADS_REGISTRY.register()
-def Mask2CamouflageHead(cfg: CfgNode, shapes: Mapping[str, ShapeSpec]) -> nn.Module:  # noqa: N802
-    return build.build_mask2camouflage_head(cfg, *_levels(shapes))
-
-
-@SEM_SEG_HEADS_REGISTRY.register()
-def STANetHead(cfg: CfgNode, shapes: Mapping[str, ShapeSpec]) -> nn.Module:  # noqa: N802
-    return build.build_stanet_head(cfg, *_levels(shapes))
 
 
 def objects_per_photo(records: Sequence[Record], device: torch.device) -> float:
@@ -59,16 +42,15 @@ class Segmenter(Network):
 
     def __init__(self, cfg: CfgNode) -> None:
         backbone = build_backbone(cfg)
-        build_head = SEM_SEG_HEADS_REGISTRY.get(cfg.MODEL.SEM_SEG_HEAD.NAME)
-        super().__init__(backbone, build_head(cfg, backbone.output_shape()))
+        super().__init__(backbone, build.build_head(cfg, backbone))
         if cfg.INPUT.FORMAT != "RGB":
             raise InputError('these networks need INPUT.FORMAT "RGB"')
-        self.pipeline = Pipeline(cfg, max(1, backbone.size_divisibility))
+        self.pipeline = Pipeline(cfg, self.size_divisibility)
         self.downloaded = build.downloaded_keys(cfg, self)
         self.unset = required_keys(self, self.downloaded)
         self.compiled = torch.compile(Network.outputs) if cfg.MODEL.COMPILE else Network.outputs
         scope = cfg.SOLVER.ACTIVATION_CHECKPOINTING
-        build.check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "layers", "all"])
+        check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "layers", "all"])
         for module in self.modules():
             chosen = scope == "all" or (
                 scope == "layers" and isinstance(module, Trunk | PixelDecoder)

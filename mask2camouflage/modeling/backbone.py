@@ -6,13 +6,20 @@ from typing import Any
 from torch import Tensor, nn
 
 from .layers import Recomputable, resize, run_block
+from .network import Level
 from .trunks import Trunk
 
-VIEW_SCALES = {"large": 1.5, "middle": 1.0, "small": 0.5}
+# Each view's scale, in halves so that sizes stay whole numbers.
+_HALVES = {"large": 3, "middle": 2, "small": 1}
+
+
+def _levels(channels: Sequence[int], strides: Sequence[int]) -> list[Level]:
+    pairs = zip(channels, strides, strict=True)
+    return [Level(width, stride, coarsest=stride == strides[-1]) for width, stride in pairs]
 
 
 class MultiViewBackbone(Recomputable):
-    """`fusion(channels, stride)` makes one level's module, which maps `Views` to one map.
+    """`fusion(level)` makes one level's module, which maps `Views` to one map.
 
     With `feed_large`, the input comes at the large view's size, so that view has real detail.
     """
@@ -21,21 +28,25 @@ class MultiViewBackbone(Recomputable):
         self,
         trunk: Trunk,
         views: Sequence[str],
-        fusion: Callable[[int, int], Any],
+        fusion: Callable[[Level], Any],
         feed_large: bool = False,
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.trunk = trunk
         self.dropout = nn.Dropout2d(dropout)
-        # In halves, so that sizes stay whole numbers.
-        self.halves = {view: int(2 * VIEW_SCALES[view]) for view in views}
-        self.input_halves = 3 if feed_large else 2
-        fusions = [fusion(*level) for level in zip(trunk.channels, trunk.strides, strict=True)]
+        self.halves = {view: _HALVES[view] for view in views}
+        self.input_halves = _HALVES["large" if feed_large else "middle"]
+        fusions = [fusion(level) for level in _levels(trunk.channels, trunk.strides)]
         self.fusions = nn.ModuleList(fusions)
         self.channels: list[int] = [module.out_channels for module in fusions]
         self.strides = trunk.strides
         self.size_divisibility = trunk.size_divisibility * self.input_halves // 2
+
+    def output_shape(self) -> dict[str, Any]:
+        """Each level by name, as a Detectron2 backbone tells them."""
+        levels = _levels(self.channels, self.strides)
+        return dict(zip(self.trunk.level_names(), levels, strict=True))
 
     def fit_to_weights(self, tensors: MutableMapping[str, Tensor], prefix: str) -> None:
         """The fusions learned on the trunk that `tensors` imply, so that trunk comes with them."""

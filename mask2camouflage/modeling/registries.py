@@ -57,3 +57,22 @@ class Registry:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._builders)
+
+
+# Each comment gives a builder's arguments and its result. `levels` maps names to `Level`s.
+# cfg -> Trunk. Any other name is looked up in timm.
+TRUNKS = Registry("MODEL.TRUNK.NAME")
+# cfg, level, the views' names -> a module from `Views` to one map of `out_channels`
+FUSIONS = Registry("MODEL.VIEWS.FUSION")
+# cfg, levels -> PixelDecoder
+PIXEL_DECODERS = Registry("MODEL.MASK2CAMOUFLAGE.PIXEL_DECODER")
+# cfg, the pixel decoder's number of levels -> a module that is called as `QueryDecoder` is
+QUERY_DECODERS = Registry("MODEL.MASK2CAMOUFLAGE.QUERY_DECODER")
+# cfg, levels -> a module from the levels' maps and the images to `Outputs`
+HEADS = Registry("MODEL.SEM_SEG_HEAD.NAME")
+
+# Users add to these two through Detectron2's registries, which training reads.
+BACKBONES = Registry("MODEL.BACKBONE.NAME")  # cfg -> a module with `output_shape`
+NETWORKS = Registry("MODEL.META_ARCHITECTURE")  # cfg -> Network
+
+PART_REGISTRIES = (TRUNKS, FUSIONS, PIXEL_DECODERS, QUERY_DECODERS, HEADS, BACKBONES)

@@ -4,6 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+# With fewer rows or tokens than this, a tuned form's overhead outweighs its gain.
+FEWEST_ROWS = 128
+
 
 def eager_cpu(x: Tensor) -> bool:
     """Whether CPU-tuned forms apply. Compilers and exporters get the plain operator."""
@@ -21,7 +24,7 @@ def _onednn_float32(x: Tensor) -> bool:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`. As a 1x1 convolution it runs on oneDNN, twice as fast as MKL on AMD CPUs."""
-    if not _onednn_float32(x) or x.numel() < 128 * x.shape[-1]:
+    if not _onednn_float32(x) or x.numel() < FEWEST_ROWS * x.shape[-1]:
         return F.linear(x, weight, bias)
     column = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     out = torch.mkldnn_convolution(
@@ -40,7 +43,7 @@ def self_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
     On the CPU, one head at a time stays in cache and uses oneDNN, which the fused kernel does not.
     """
-    if not eager_cpu(q) or q.shape[2] < 128:
+    if not eager_cpu(q) or q.shape[2] < FEWEST_ROWS:
         return F.scaled_dot_product_attention(q, k, v)
     heads = zip(
         (q * q.shape[-1] ** -0.5).flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), strict=True

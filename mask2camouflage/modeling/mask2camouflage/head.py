@@ -12,7 +12,9 @@ class Mask2CamouflageHead(nn.Module):
         super().__init__()
         self.pixel_decoder = pixel_decoder
         self.query_decoder = query_decoder
-        pixel_decoder.freeze_unread(len(query_decoder.layers))
+        pixel_decoder.freeze_unread(
+            getattr(query_decoder, "levels_read", pixel_decoder.level_count)
+        )
 
     def forward(self, features: list[Tensor], images: Tensor) -> Outputs:
         """In training, class and mask logits have a first axis over the decoder's layers."""

@@ -14,7 +14,7 @@ from ...ops.dense import Linear
 from ..layers import cbr, conv, resize, to_map
 from .pixel_decoder import PixelDecoder, PixelFeatures, pixel_centres
 
-FREQUENCIES = 8
+FREQUENCIES = 8  # Of the position's waves. The finest has a period of a quarter of the photo.
 
 
 class Residual(nn.Sequential):
@@ -67,7 +67,7 @@ class LightPixelDecoder(PixelDecoder):
 
         # Two animals of a kind differ only in where they are.
         angles = pixel_centres(x)[..., None] * (
-            math.pi * torch.arange(1, FREQUENCIES + 1).to(x.device)
+            math.pi * torch.arange(1, FREQUENCIES + 1, device=x.device)
         )
         waves = torch.cat([angles.sin(), angles.cos()], -1).flatten(1)
         position = to_map(self.position(waves[None]), x.shape[2:])

@@ -11,6 +11,11 @@ from ...ops.deformable import Shapes, check_backend, deformable_attention
 from ...ops.dense import Linear
 from ..layers import Dropout, Recomputable, conv, mlp, resize, run_block, to_map, to_tokens
 
+# Deformable DETR's: the points that a head samples on each level, and its MLP's widening.
+POINTS, MLP_RATIO = 4, 4
+# Mask2Former's number of groups in a norm. A narrow network has fewer, lest they get too small.
+NORM_GROUPS, SMALLEST_GROUP = 32, 4
+
 
 class PixelFeatures(NamedTuple):
     levels: list[Tensor]  # What the queries read, in the order of reading.
@@ -76,7 +81,7 @@ class EncoderLayer(nn.Module):
         super().__init__()
         self.attention = attention
         self.attention_norm = nn.LayerNorm(width)
-        self.mlp = mlp(width, 4 * width, nn.ReLU(inplace=True), dropout)
+        self.mlp = mlp(width, MLP_RATIO * width, nn.ReLU(inplace=True), dropout)
         self.mlp_norm = nn.LayerNorm(width)
         self.dropout = Dropout(dropout)
         for layer in (self.mlp[0], self.mlp[3]):
@@ -111,11 +116,13 @@ class DeformablePixelDecoder(PixelDecoder):
         def normed(inputs: int, kernel: int, bias: bool) -> nn.Sequential:
             layer = conv(inputs, width, kernel, bias)
             nn.init.xavier_uniform_(layer.weight)
-            return nn.Sequential(layer, nn.GroupNorm(min(32, width // 4), width))
+            return nn.Sequential(
+                layer, nn.GroupNorm(min(NORM_GROUPS, width // SMALLEST_GROUP), width)
+            )
 
         self.level_count = len(channels)
-        encoded, points = len(channels) - 1, 4
-        self.samples = heads * encoded * points
+        encoded = len(channels) - 1
+        self.samples = heads * encoded * POINTS
         self.project = nn.ModuleList(normed(inputs, 1, True) for inputs in reversed(channels))
         self.position = nn.ModuleList(
             nn.Conv2d(width, width, 3, padding=1, groups=width) for _ in channels
@@ -123,7 +130,7 @@ class DeformablePixelDecoder(PixelDecoder):
         self.level_embedding = nn.Parameter(torch.randn(encoded, width))
         self.layers = nn.ModuleList(
             EncoderLayer(
-                width, DeformableAttention(width, heads, encoded, points, backend), dropout
+                width, DeformableAttention(width, heads, encoded, POINTS, backend), dropout
             )
             for _ in range(layers)
         )

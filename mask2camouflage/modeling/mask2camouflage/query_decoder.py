@@ -11,6 +11,7 @@ from ..layers import mlp, resize, to_tokens
 from .pixel_decoder import PixelFeatures
 
 CONCENTRATION = 30.0  # Gamma in Eq. 9 and 10.
+TRAINING_POOL = 4  # From the foreground map's stride 2 to 8, at which masks are learned.
 
 
 class Attention(nn.Module):
@@ -123,6 +124,7 @@ class QueryDecoder(nn.Module):
     ) -> None:
         super().__init__()
         width = settings.width
+        self.levels_read = min(levels, layers)
         self.query_content = nn.Embedding(queries, width)
         self.query_position = nn.Embedding(queries, width)
         self.level_embedding = nn.Parameter(torch.randn(levels, width))
@@ -140,7 +142,7 @@ class QueryDecoder(nn.Module):
         """
         bound = None if pixels.foreground is None else pixels.foreground.detach().float()
         memories = []
-        for level, x in enumerate(pixels.levels[: len(self.layers)]):
+        for level, x in enumerate(pixels.levels[: self.levels_read]):
             values = to_tokens(x) + self.level_embedding[level]
             # Resizing is linear, so resizing the embeddings once resizes every layer's masks.
             embeddings = resize(pixels.embeddings.detach(), x.shape[2:])
@@ -158,7 +160,7 @@ class QueryDecoder(nn.Module):
             states.append(self.norm(queries))
 
         if bound is not None and self.training:  # The map's own loss looks after the edges.
-            bound = F.avg_pool2d(bound, 4, ceil_mode=True)
+            bound = F.avg_pool2d(bound, TRAINING_POOL, ceil_mode=True)
         final = torch.stack(states if every_layer else states[-1:], 1)
         masks = _masks(self.mask_mlp(final).flatten(1, 2), pixels.embeddings, bound)
         return self.classifier(final).transpose(0, 1), masks.unflatten(

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from ...ops.dense import eager_cpu
 from ..layers import cbr, conv
 
-POSE = 16
-EPSILON = 1e-6
-VOTES_A_BLOCK = 2**19
+POSE = 16  # A 4 x 4 matrix.
+EPSILON = 1e-6  # Keeps an unused capsule's mass and variance off zero.
+VOTES_A_BLOCK = 2**19  # 2 MB of float32, which a core's cache holds.
 
 
 @dataclass(frozen=True)

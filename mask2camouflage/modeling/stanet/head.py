@@ -13,8 +13,10 @@ from .capsules import CapsuleBranch, RoutingSettings
 
 # Learned positions are stored for the paper's size, and resized for any other.
 BASE_SIZE, TOKEN_STRIDE = 512, 32
-FIRST_TFA_STRIDE = 8
-HEADS, BLOCKS, GROUPS = 4, 2, 6
+FIRST_TFA_STRIDE = 8  # TFA is on the three coarsest levels.
+HEADS, BLOCKS = 4, 2  # Of the two-way attention; our choice.
+GROUPS = 6  # Of channels in a CFIU, as in ZoomNet's unit.
+MLP_RATIO, POSITION_SPREAD = 4, 0.02  # ViT's.
 
 
 class StreamBlock(nn.Module):
@@ -26,7 +28,7 @@ class StreamBlock(nn.Module):
         self.qkv = Linear(width, 3 * width)
         self.output = Linear(width, width)
         self.mlp_norm = nn.LayerNorm(width)
-        self.mlp = mlp(width, 4 * width, nn.GELU())
+        self.mlp = mlp(width, MLP_RATIO * width, nn.GELU())
 
     def project(self, z: Tensor) -> Tensor:
         """Q, K and V: 3 x B x heads x T x C."""
@@ -43,7 +45,9 @@ class Stream(nn.Module):
         super().__init__()
         side = BASE_SIZE // TOKEN_STRIDE
         self.patches = nn.Conv2d(width, token_width, patch, patch)
-        self.position_embedding = nn.Parameter(0.02 * torch.randn(1, token_width, side, side))
+        self.position_embedding = nn.Parameter(
+            POSITION_SPREAD * torch.randn(1, token_width, side, side)
+        )
         self.blocks = nn.ModuleList(StreamBlock(token_width) for _ in range(BLOCKS))
         self.norm = nn.LayerNorm(token_width)
 
