@@ -13,7 +13,7 @@ NETWORK_KEYS: dict[str, Any] = {
             "NAME": "resnet50.tv_in1k",
             # Download the timm weights of that name, where MODEL.WEIGHTS would not replace them.
             "PRETRAINED": True,
-            # Without BLOCKS: fix all of the trunk, its BatchNorms, or its first layers.
+            # Without BLOCKS: fix all of the trunk; or a timm trunk's BatchNorms, or its stem.
             "FROZEN": False,
             "FROZEN_NORMS": True,
             "FROZEN_STEM": False,

@@ -11,11 +11,12 @@ from detectron2.utils import comm, events
 from torch import Tensor
 
 from ..aliases import Record
+from ..config.unused_keys import UNUSED_KEYS
 from ..errors import InputError, check_choice
 from ..inference.instances import to_instances
 from ..inference.pipeline import Pipeline, Prepared
 from ..inference.preprocess import pad_to
-from ..io.photos import read_photo
+from ..io.photos import photo_from_tensor
 from ..io.weights import fitted, required_keys, summarise
 from ..modeling import build
 from ..modeling.layers import Recomputable
@@ -25,6 +26,8 @@ from ..modeling.mask2camouflage.pixel_decoder import PixelDecoder
 from ..modeling.network import Network, Outputs, Target
 from ..modeling.stanet.loss import stanet_loss
 from ..modeling.trunks import Trunk
+
+_STOCK_THRESHOLD, _ = UNUSED_KEYS["MODEL.ROI_HEADS.SCORE_THRESH_TEST"]
 
 
 def objects_per_photo(records: Sequence[Record], device: torch.device) -> float:
@@ -46,6 +49,9 @@ class Segmenter(Network):
         if cfg.INPUT.FORMAT != "RGB":
             raise InputError('these networks need INPUT.FORMAT "RGB"')
         self.pipeline = Pipeline(cfg, self.size_divisibility)
+        # Detectron2's demos set this key. Its default would cut off what the evaluator scores.
+        threshold = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST
+        self.threshold = 0 if threshold == _STOCK_THRESHOLD else threshold
         self.downloaded = build.downloaded_keys(cfg, self)
         self.unset = required_keys(self, self.downloaded)
         self.compiled = torch.compile(Network.outputs) if cfg.MODEL.COMPILE else Network.outputs
@@ -97,7 +103,7 @@ class Segmenter(Network):
         photos = [self._prepared(record) for record in inputs]
         return [
             {"instances": to_instances(found), "foreground": found.foreground}
-            for found in self.pipeline.detect(self.outputs, photos, sizes, threshold=0)
+            for found in self.pipeline.detect(self.outputs, photos, sizes, self.threshold)
         ]
 
     def losses(
@@ -107,7 +113,7 @@ class Segmenter(Network):
 
     def _prepared(self, record: Record) -> Prepared:
         image, square = record["image"], self.pipeline.resize.square
-        photo = record.get("photo") or read_photo(image.byte().permute(1, 2, 0).cpu().numpy())
+        photo = record.get("photo") or photo_from_tensor(image)
         # Detectron2's stock predictor and mapper cannot stretch to a square, so it is done here.
         if square and image.shape[1:] != (square, square):
             image = self.pipeline.resize(photo)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from ...errors import InputError
 from ..layers import Recomputable
 
 Features = dict[str, Tensor]
@@ -49,12 +48,6 @@ class Trunk(Recomputable):
 
     def fit_to(self, tensors: MutableMapping[str, Tensor], prefix: str) -> None:
         """Before `tensors` are loaded, take on the optional parts that they hold."""
-
-    def freeze_stem(self) -> None:
-        raise InputError(
-            "MODEL.TRUNK.FROZEN_STEM is for timm's networks. Set it to False; for a Detectron2 "
-            "ResNet, use MODEL.BACKBONE.FREEZE_AT"
-        )
 
     def freeze(self) -> None:
         self.frozen = True
