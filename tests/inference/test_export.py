@@ -14,6 +14,7 @@ from support import (
 
 from mask2camouflage import InputError, Predictor, model_zoo
 from mask2camouflage.config import describe, prediction_config, read_config
+from mask2camouflage.config.zoo import weights_file
 from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
 from mask2camouflage.inference import export
 from mask2camouflage.io.weights import write_weights
@@ -41,12 +42,13 @@ def test_mask2camouflage_with_a_free_size(tiny_weights, tmp_path):
     command("export", tiny_weights, "--output", tmp_path / "model.onnx")
     assert_standard(tmp_path / "model.onnx", [0, 2, 3])
     assert_agree(tiny_weights, tmp_path / "model.onnx", [PHOTO, PHOTO[:40], PHOTO[:, :9]])
-    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    assert [path.name for path in tmp_path.iterdir() if path.is_file()] == ["model.onnx"]
 
 
 @pytest.fixture(scope="module")
 def stanet(tmp_path_factory):
     options = ["MODEL.TRUNK.NAME", "test_resnet", "MODEL.VIEWS.WIDTH", 8, "INPUT.SQUARE_SIZE", 64]
+    options += ["MODEL.TRUNK.PRETRAINED", False]
     cfg = prediction_config(read_config(model_zoo.get_config_file("stanet/R18_reduced")), options)
     path = tmp_path_factory.mktemp("stanet") / "stanet.safetensors"
     write_weights(path, randomise(build_network(cfg), 0.5).state_dict(), describe(cfg), "")
@@ -92,6 +94,36 @@ def test_a_bare_checkpoint_becomes_a_file_that_needs_no_config(tiny_weights, tmp
     assert_agree(tiny_weights, tmp_path / "a.safetensors", [PHOTO])
     with pytest.raises(SystemExit, match="the model itself"):
         command("export", tiny_weights, "--output", tiny_weights)
+
+
+@pytest.mark.parametrize("name", ["a.onnx", "a.safetensors"])
+def test_someone_elses_file_is_kept(name, tiny_weights, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(SystemExit, match=f"{name}: exists"):
+        command("export", tiny_weights, "--output", tmp_path / name)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_our_own_export_is_replaced_until_it_is_changed(tiny_weights, tmp_path):
+    output = tmp_path / "new" / "a.safetensors"
+    command("export", tiny_weights, "--output", output)
+    size = output.stat().st_size
+    command("export", tiny_weights, "--output", output, "--half")
+    assert output.stat().st_size < size
+    output.write_bytes(output.read_bytes() + b" ")
+    with pytest.raises(SystemExit, match="changed since"):
+        command("export", tiny_weights, "--output", output)
+
+
+def test_fixed_adapters_are_exported_small_and_whole(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        "_BASE_: mask2camouflage://dinov2_small\nMODEL: {TRUNK: {TUNED_BLOCKS: 0}}"
+    )
+    command("export", tmp_path / "a.yaml", "--output", tmp_path / "a.safetensors")
+    shipped = load_file(weights_file("mask2camouflage://dinov2_small"))
+    exported = load_file(tmp_path / "a.safetensors")
+    assert set(exported) == set(shipped)
+    assert all(exported[key].equal(x.to(exported[key].dtype)) for key, x in shipped.items())
 
 
 def test_a_file_that_is_no_onnx_model(tmp_path):

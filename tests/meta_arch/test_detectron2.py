@@ -86,6 +86,14 @@ def test_default_predictor_gives_our_results(overfitted):
     assert (theirs.pred_masks.numpy() == ours.masks).mean() > 0.9999
 
 
+def test_detectron2s_score_threshold_takes_effect(overfitted):
+    cfg = detectron2_config(TINY, ["MODEL.WEIGHTS", str(overfitted[0] / "model_final.pth")])
+    everything = DefaultPredictor(cfg)(PHOTO[:, :, ::-1])["instances"].scores
+    cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = 0.5
+    kept = DefaultPredictor(cfg)(PHOTO[:, :, ::-1])["instances"].scores
+    assert len(kept) == (everything > 0.5).sum() < len(everything)
+
+
 def test_unset_weights_are_an_error_at_prediction_and_evaluation(overfitted, scenes, tmp_path):
     state = read_weights(overfitted[0] / "model_final.pth").tensors
     torch.save(
@@ -113,8 +121,11 @@ def test_the_stock_loader_feeds_our_model(scenes):
     cfg = detectron2_config(
         TINY, ["INPUT.MIN_SIZE_TRAIN", "(64,)", "DATASETS.TRAIN", [str(scenes)]]
     )
-    losses = build_model(cfg)(next(iter(build_detection_train_loader(cfg))))
-    assert all(0 < loss < 1e3 for loss in losses.values())
+    model = build_model(cfg)
+    losses = model(next(iter(build_detection_train_loader(cfg))))
+    sum(losses.values()).backward()
+    assert model.head.query_decoder.classifier.weight.grad.any()
+    assert model.head.pixel_decoder.embed.weight.grad.any()
 
 
 def test_the_fam_backbone_serves_mask_rcnn(scenes):
@@ -198,10 +209,12 @@ def test_caffe2_names_in_a_pkl_are_converted(tmp_path):
     }
 
 
-def test_the_stock_checkpointer_round_trip(overfitted, tmp_path):
+# On its main branch, Detectron2 passes the path through `urlparse`, which may drop two slashes.
+@pytest.mark.parametrize("slashes", ["//", ""])
+def test_the_stock_checkpointer_round_trip(slashes, overfitted, tmp_path):
     model = build_model(detectron2_config(TINY))
     checkpointer = DetectionCheckpointer(model, str(tmp_path))
-    checkpointer.load(f"mask2camouflage://{overfitted[0]}/model_final.safetensors")
+    checkpointer.load(f"mask2camouflage:{slashes}{overfitted[0]}/model_final.safetensors")
     checkpointer.save("stock")
     assert len(Predictor(TINY, tmp_path / "stock.pth")(PHOTO)) == 2
 
