@@ -27,7 +27,7 @@ def find_original(folder: Path, image: dict[str, Any]) -> Path | None:
         (
             path.resolve()
             for path in places
-            if path.is_file() and content_hash(path) == image.get("content")
+            if path.is_file() and content_hash(path) == image.get("content_hash")
         ),
         None,
     )
