@@ -1,0 +1,253 @@
+"""Reading a result folder: what counts in each photo, by the model and by people's decisions."""
+
+import io
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from PIL import Image
+from pycocotools import mask as coco_mask
+
+from ..config.zoo import DEFAULT_THRESHOLD
+from ..errors import InputError
+from ..io import rle
+from ..io.files import content_hash
+from ..io.photos import read_photo
+from .bundles import PREVIEW, Bundle, jpeg_preview
+from .entries import ACCEPTED, Entry, Find, Frame, Subject, file_stamp
+from .record import Record
+
+SAME_OBJECT = 0.5  # The IoU from which a new find is one that a person has decided on already.
+
+
+@lru_cache(maxsize=4096)
+def _content(path: Path, _stamp: tuple[int, ...]) -> str:
+    return content_hash(path)
+
+
+def frame_file(number: int) -> str:
+    return f"frame_{number:06d}.png"
+
+
+class Store(Record):
+    """Where a method takes a `threshold`, None stands for the entry's own."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.bundle = lru_cache(maxsize=8)(partial(Bundle, self.home))
+        self._decided_already = lru_cache(maxsize=None)(self._overlapping)
+
+    @property
+    def threshold(self) -> float:
+        """The one that was last set for the whole folder."""
+        return float(self.setting("threshold", DEFAULT_THRESHOLD))
+
+    def set_threshold(self, threshold: float) -> None:
+        if not 0 <= threshold <= 1:
+            raise InputError(f"the threshold must be between 0 and 1, not {threshold}")
+        self.change_setting("threshold", threshold)
+
+    def subjects(self, entry: Entry) -> list[Subject]:
+        """All of them, faint and rejected ones too, best first."""
+        outcome, decided = entry.outcome, frozenset[int]()
+        foreign = tuple(
+            (mark.bundle, mark.number)
+            for mark in entry.marks.values()
+            if mark.bundle != outcome.bundle
+        )
+        if foreign and outcome.objects:
+            decided = self._decided_already(outcome.bundle, foreign)
+        own = (
+            Subject(outcome.bundle, number, name, score)
+            for number, (score, name, _) in enumerate(outcome.objects)
+            if number not in decided
+        )
+        every = {subject.id: subject for subject in own} | dict(entry.marks)
+        return sorted(every.values(), key=lambda subject: -subject.score)
+
+    def counted(self, entry: Entry, threshold: float | None = None) -> list[Subject]:
+        """Those that the tables show. As in `Predictor`, 0 keeps repeats and 1 keeps nothing."""
+        if entry.checked:
+            accepted = (mark for mark in entry.marks.values() if mark.verdict == ACCEPTED)
+            return sorted(accepted, key=lambda subject: -subject.score)
+        least = entry.threshold if threshold is None else threshold
+
+        def counts(subject: Subject) -> bool:
+            if subject.verdict:
+                return subject.verdict == ACCEPTED
+            repeat = entry.outcome.objects[subject.number][2]
+            return subject.score >= least and least < 1 and not (repeat and least > 0)
+
+        return list(filter(counts, self.subjects(entry)))
+
+    def best_score(self, entry: Entry) -> float | None:
+        """Even if it is below the threshold, so that the doubtful photos can be found."""
+        if not entry.marks and not entry.checked:
+            return entry.outcome.objects[0][0] if entry.outcome.objects else None
+        return max((subject.score for subject in self.counted(entry, 0)), default=None)
+
+    def status(self, entry: Entry, threshold: float | None = None) -> str:
+        """One of found, empty, failed, and damaged: a clip of which only part could be read."""
+        if entry.outcome.problem:
+            return "failed" if entry.failed else "damaged"
+        return "found" if self.counted(entry, threshold) else "empty"
+
+    def frames(
+        self,
+        entry: Entry,
+        threshold: float | None = None,
+        uncounted: bool = False,
+        only: int | None = None,
+    ) -> list[Frame]:
+        """A photo has one, numbered 0. `uncounted` adds the faint and rejected finds."""
+        if entry.failed:
+            return []
+        least = entry.threshold if threshold is None else threshold
+        counted = self.counted(entry, least)
+        tracks = {subject.id: track for track, subject in enumerate(counted, 1)}
+        subjects = {
+            (subject.bundle, subject.number): subject
+            for subject in (self.subjects(entry) if uncounted else counted)
+        }
+        if not subjects and not entry.is_video:
+            return [Frame(0, 0.0, [], entry.outcome.bundle)]
+        frames: dict[int, Frame] = {}
+        for name in dict.fromkeys([entry.outcome.bundle, *(name for name, _ in subjects)]):
+            stored = self.bundle(name).frames
+            for number in stored if only is None else {only} & stored.keys():
+                seconds, spots = stored[number]
+                finds = []
+                for index, spot in enumerate(spots):
+                    if not (subject := subjects.get((name, spot.number))):
+                        continue
+                    mended = next((other for at, other in subject.mended if at == number), None)
+                    shown = spot.score >= (subject.lowest if subject.verdict else least)
+                    track = tracks.get(subject.id, 0) if shown or mended else 0
+                    shape = self.bundle(mended).frames[number].spots[0] if mended else spot
+                    at = (mended, number, 0) if mended else (name, number, index)
+                    if track or uncounted:
+                        measures = shape.box, shape.area, shape.centre
+                        finds.append(Find(subject, track, spot.score, *measures, at))
+                if finds or name == entry.outcome.bundle:
+                    frames.setdefault(number, Frame(number, seconds, [], name)).finds.extend(finds)
+        for frame in frames.values():
+            frame.finds.sort(key=lambda find: -find.score)
+        return [frames[number] for number in sorted(frames)]
+
+    def finds(
+        self, entry: Entry, frame: int = 0, threshold: float | None = None, uncounted: bool = False
+    ) -> list[Find]:
+        """In one photo or frame, best first."""
+        frames = self.frames(entry, threshold, uncounted, only=frame)
+        return [find for one in frames if one.number == frame for find in one.finds]
+
+    def masks(self, finds: Sequence[Find]) -> list[rle.RLE]:
+        wanted = {find.mask_at[:2] for find in finds}
+        stored = {(name, frame): self.bundle(name).masks(frame) for name, frame in wanted}
+        return [stored[find.mask_at[:2]][find.mask_at[2]] for find in finds]
+
+    def _overlapping(self, name: str, marks: Iterable[tuple[str, int]]) -> frozenset[int]:
+        """The subjects of one bundle that mostly coincide with a marked one of another."""
+        bundle, same = self.bundle(name), set()
+        for other, marked in marks:
+            met, matched = Counter[int](), Counter[int]()
+            for frame, (_, spots) in self.bundle(other).frames.items():
+                numbers = [spot.number for spot in spots]
+                if marked not in numbers or frame not in bundle.frames:
+                    continue
+                mask: Any = [self.bundle(other).masks(frame)[numbers.index(marked)]]
+                masks: Any = bundle.masks(frame)
+                overlaps = coco_mask.iou(masks, mask, [False])
+                for spot, (overlap,) in zip(bundle.frames[frame].spots, overlaps, strict=True):
+                    met[spot.number] += 1
+                    matched[spot.number] += overlap >= SAME_OBJECT
+            same |= {number for number in met if 2 * matched[number] >= met[number]}
+        return frozenset(same)
+
+    def preview(self, entry: Entry, frame: int = 0) -> bytes | None:
+        """A small JPEG of the photo. Version 0.1 kept none, so its overlay may have to serve."""
+        if entry.failed:
+            return None
+        for name in dict.fromkeys(
+            [entry.outcome.bundle, *(m.bundle for m in entry.marks.values())]
+        ):
+            if stored := self.bundle(name).picture(frame, PREVIEW):
+                return stored
+        if entry.is_video:
+            return None
+        source = self.original(entry) or self.folder / "overlays" / f"{entry.name}.jpg"
+        return jpeg_preview(read_photo(source)) if source.exists() else None
+
+    def small_picture(self, entry: Entry, frame: int = 0) -> Image.Image | None:
+        preview = self.preview(entry, frame)
+        return Image.open(io.BytesIO(preview)) if preview else None
+
+    def places(self, entry: Entry) -> list[Path]:
+        """Where its file may be: as it lay from this folder, and by its full path."""
+        place = entry.place
+        near = [os.path.normpath(self.folder / place.near / place.within)] if place.near else []
+        return list(dict.fromkeys(map(Path, [*near, place.path])))
+
+    def original(self, entry: Entry) -> Path | None:
+        """The very file, and never another that has come to its path."""
+        for path in self.places(entry) if entry.place.content else ():
+            try:
+                stamp = file_stamp(path)
+                if stamp == entry.place.stamp or (
+                    stamp[0] == entry.place.stamp[0]
+                    and _content(path, tuple(stamp)) == entry.place.content
+                ):
+                    return path
+            except OSError:
+                continue
+        return None
+
+    def files(self) -> dict[str, str]:
+        """By id, each file's path from the folder that holds them all. No two are the same.
+
+        Where a later card has taken a path, the earlier file is "NAME (earlier 1).jpg".
+        """
+        entries = self.entries()
+        # Unlike `commonpath`, this takes two drives, and paths that another system wrote.
+        roots = [root.rstrip("/").split("/") for root in {entry.place.root for entry in entries}]
+        common = takewhile(lambda parts: len(set(parts)) == 1, zip(*roots, strict=False))
+        shared = sum(len(parts[0]) + 1 for parts in common)
+        files, later = {}, Counter[str]()
+        for entry in reversed(entries):
+            file = path = entry.place.path[shared:]
+            if later[path]:
+                pure = PurePosixPath(path)
+                file = str(pure.with_stem(f"{pure.stem} (earlier {later[path]})"))
+            files[entry.id] = file
+            later[path] += 1
+        return files
+
+    def classes(self) -> dict[str, int]:
+        """Each name's COCO id: the one that its model gave it, if that is free."""
+        with self.lock:
+            entries = self._entries.values()
+            used = {entry.outcome.model for entry in entries}
+            pairs = [
+                pair for key in self.models if key in used for pair in self.models[key]["classes"]
+            ]
+            given = {mark.name for entry in entries for mark in entry.marks.values()}
+        ids: dict[str, int] = {}
+        for number, name in [*pairs, *((None, name) for name in sorted(given))]:
+            if name not in ids:
+                taken = ids.values()
+                ids[name] = (
+                    max(taken, default=0) + 1 if number is None or number in taken else number
+                )
+        return ids
+
+    def passed_over_files(self) -> list[str]:
+        """The files in the inputs' folders that are neither photos nor clips."""
+        roots = {entry.place.root for entry in self.entries()}
+        with self.lock:
+            return sorted(
+                {f"{root}/{name}" for root in roots for name in self.passed_over.get(root, ())}
+            )
