@@ -40,6 +40,7 @@ class OwnFiles:
         self._journal = Journal(folder / RECEIPTS / "_".join(writer.split()))
         self._receipts: dict[str, list[Line]] = defaultdict(list)
         self._lock = threading.Lock()
+        self.beside: dict[str, str] = {}  # Where `writing_beside` could not use the name itself.
 
     def _receipts_for(self, name: str, hashed: bool = True) -> list[Line]:
         """Those for the file as it is now. Without `hashed`, its size and time may vouch for it."""
@@ -134,3 +135,6 @@ class OwnFiles:
                     if not (self.folder / other).exists():
                         raise
         self.remove(name, keep=other)
+        self.beside.pop(name, None)
+        if other != name:
+            self.beside[name] = other
