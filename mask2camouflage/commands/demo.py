@@ -4,31 +4,59 @@ import argparse
 import glob
 import signal
 import time
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import count
 from pathlib import Path
 from threading import Event
 
-import numpy as np
+import cv2
+from tqdm import tqdm
 
 from ..errors import InputError
 from ..inference.predictor import Predictor
+from ..io.own_files import OwnFiles
 from ..io.photos import PHOTO_SUFFIXES
-from ..io.video import VIDEO_SUFFIXES, Video
-from ..survey.job import annotate_video, collect, predict_files
-from ..survey.output_folder import save_picture
+from ..io.video import USUAL_RATE, VIDEO_SUFFIXES, Video, VideoFrame, video_writer
+from ..survey.inputs import collect
+from ..survey.overlap import batches_ahead, in_background
+from ..survey.pictures import save_picture
+from .terminal import predict_files
 
 
-class Webcam(Video):
-    """Ends at Ctrl-C, so that the recording is kept."""
+def _webcam() -> Iterator[VideoFrame]:
+    """The first camera's frames until Ctrl-C. OpenCV finds it by number on every system."""
+    camera, stop = cv2.VideoCapture(0), Event()
+    if not camera.isOpened():
+        raise InputError("camera 0: cannot be opened")
+    signal.signal(signal.SIGINT, lambda *_: stop.set())
+    print("Recording; press Ctrl-C to stop.")
 
-    def __init__(self) -> None:
-        super().__init__(0)
-        self.stop = Event()
-        signal.signal(signal.SIGINT, lambda *_: self.stop.set())
+    def frames() -> Iterator[VideoFrame]:
+        try:
+            for number in count():
+                if stop.is_set() or (frame := camera.read()[1]) is None:
+                    return
+                yield VideoFrame(number, time.monotonic(), cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+        finally:
+            camera.release()
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return takewhile(lambda _: not self.stop.is_set(), super().__iter__())
+    return frames()
+
+
+def _annotate(predictor: Predictor, frames: Iterable[VideoFrame], rate: float, path: Path) -> None:
+    prepared = ((frame.seconds, predictor.prepare(frame.pixels)) for frame in frames)
+    size, start = predictor.batch_size, None
+    with (
+        video_writer(path, rate) as append,
+        in_background(size) as submit,
+        closing(batches_ahead(iter(tqdm(prepared, unit="frame")), size)) as batches,
+    ):
+        for batch in batches:
+            times, photos = zip(*batch, strict=True)
+            start = times[0] if start is None else start
+            for seconds, result in zip(times, predictor.predict(photos), strict=True):
+                submit(lambda found, at: append(found.draw(), at), result, seconds - start)
 
 
 def _expanded(pattern: str) -> list[Path]:
@@ -43,23 +71,33 @@ def run_demo(args: argparse.Namespace) -> list[Path]:
     output = Path(args.output)
     one_file = output.suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES and not output.is_dir()
     patterns = [args.video_input] if args.video_input else args.input or []
-    items = collect([path for pattern in patterns for path in _expanded(pattern)])
+    inputs = collect([path for pattern in patterns for path in _expanded(pattern)])
+    items = inputs.items
     if one_file and len(items) > 1:
         raise InputError(f"{output}: several inputs need a folder as --output")
     if any(item.source.resolve() == output.resolve() for item in items):
         raise InputError(f"{output}: is the input; choose another --output")
+    if args.webcam and not one_file:
+        output, one_file = output / f"webcam_{time.strftime('%Y%m%d_%H%M%S')}.mp4", True
+    files, moving = OwnFiles(output.parent, "demo"), args.webcam or items[0].is_video
+    if one_file:
+        files.check(output.name)
+        if moving != (output.suffix.lower() in VIDEO_SUFFIXES):
+            example = (
+                "a video's name, such as out.mp4" if moving else "a picture's name, such as out.jpg"
+            )
+            raise InputError(f"{output}: this result needs {example}")
     predictor = Predictor(args.config_file, threshold=args.confidence_threshold, options=args.opts)
-    if args.webcam:
-        path = output if one_file else output / f"webcam_{time.strftime('%Y%m%d_%H%M%S')}.mp4"
-        print("Recording; press Ctrl-C to stop.")
-        annotate_video(predictor, Webcam(), path)
-        return [path]
     if not one_file:
-        return predict_files(predictor, items, output)
-    if items[0].is_video:
-        annotate_video(predictor, Video(items[0].source), output)
-    elif output.suffix.lower() in VIDEO_SUFFIXES:
-        raise InputError(f"{output}: a photo's result needs a picture's name, such as out.jpg")
-    else:
-        save_picture(predictor(items[0].source).draw(), output)
+        return predict_files(predictor, inputs, output, threshold=args.confidence_threshold)
+    video = Video(items[0].source) if moving and items else None
+    with files.writing(output.name) as scratch:
+        if video:
+            _annotate(predictor, video, video.rate, scratch)
+        elif moving:
+            _annotate(predictor, _webcam(), USUAL_RATE, scratch)
+        else:
+            save_picture(predictor(items[0].source).draw(), scratch)
+    if video and video.damage:
+        raise InputError(f"{video.path}: is damaged; {video.damage}. The rest is in {output}")
     return [output]

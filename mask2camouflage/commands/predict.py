@@ -9,17 +9,22 @@ from .arguments import add_command, add_model_arguments, predictor_from
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from ..survey.job import collect, predict_files
+    from ..survey.folder import check_output
+    from ..survey.inputs import collect
+    from .terminal import predict_files
 
-    items = collect(args.inputs)
-    predictor = predictor_from(args, args.threshold)
-    done = predict_files(predictor, items, args.output, args.polygons)
-    print(f"Results for {len(done)} files are in {args.output}")
+    inputs = collect(args.inputs)
+    check_output(args.output, inputs.items)
+    predictor = predictor_from(
+        args, DEFAULT_THRESHOLD if args.threshold is None else args.threshold
+    )
+    options = {"threshold": args.threshold, "every": args.every, "skip_empty": args.skip_empty}
+    predict_files(predictor, inputs, args.output, args.polygons, **options)
 
 
 def add_to(commands: Any) -> None:
     predict = add_command(
-        commands, "predict", _predict, "write overlays, masks and COCO JSON for photos and videos"
+        commands, "predict", _predict, "write tables, overlays and masks for photos and videos"
     )
     predict.add_argument("inputs", nargs="+", type=Path, help="photos, videos, or folders of them")
     predict.add_argument(
@@ -29,9 +34,22 @@ def add_to(commands: Any) -> None:
     predict.add_argument(
         "--threshold",
         type=float,
-        default=DEFAULT_THRESHOLD,
-        help="the lowest score kept; default: %(default)s",
+        help=f"the lowest score that counts; default: {DEFAULT_THRESHOLD}, or the folder's own",
     )
     predict.add_argument(
-        "--polygons", action="store_true", help="outlines in the JSON, for tools that take no RLE"
+        "--every", type=float, metavar="SECONDS", help="look at one frame of a video this often"
+    )
+    add_folder_arguments(predict)
+
+
+def add_folder_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--skip-empty",
+        action=argparse.BooleanOptionalAction,
+        help="leave out the pictures of photos and videos with no find",
+    )
+    command.add_argument(
+        "--polygons",
+        action=argparse.BooleanOptionalAction,
+        help="outlines in COCO files, for tools that take no RLE",
     )

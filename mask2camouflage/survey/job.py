@@ -1,149 +1,270 @@
-"""Predicting on files, folders and videos, decoding and writing while the network runs."""
+"""Predicting on photos and clips, into a result folder."""
 
-import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import islice
-from pathlib import Path
-from typing import Any
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any, NamedTuple
 
-from tqdm import tqdm
-
+from ..config import describe
 from ..errors import InputError
-from ..inference.pipeline import Prepared
 from ..inference.predictor import Predictor
 from ..inference.result import Result
-from ..io.files import stamp, visible_files
-from ..io.photos import PHOTO_SUFFIXES
-from ..io.video import VIDEO_SUFFIXES, Video, video_writer
-from .output_folder import Item, OutputFolder, save_picture
-
-# Named as errors when met in a folder, rather than passed over as if they were no photos.
-UNREADABLE_SUFFIXES = frozenset(
-    {".heic", ".heif", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2"}
-)
-
-
-def collect(inputs: Sequence[Path]) -> list[Item]:
-    items: dict[Path, Item] = {}
-    for given in inputs:
-        if not given.exists():
-            raise InputError(f"{given}: no such file or folder")
-        root = given.resolve() if given.is_dir() else given.parent.resolve()
-        suffixes = PHOTO_SUFFIXES | VIDEO_SUFFIXES | UNREADABLE_SUFFIXES
-        files = (
-            visible_files(root, suffixes, recursive=True) if given.is_dir() else [root / given.name]
-        )
-        if not files:
-            raise InputError(f"{given}: holds no photos or videos")
-        items |= {file: Item(file, root) for file in files}
-    return list(items.values())
+from ..io.files import PICTURE_FOLDERS, content_hash, digest
+from ..io.video import Video
+from . import identity
+from .bundles import writing_bundle
+from .defaults import FAINT
+from .derived import update_listings
+from .entries import Entry, Outcome, Place, file_stamp
+from .inputs import Inputs, Item
+from .outcomes import add_result, photo_outcome
+from .overlap import batches_ahead, in_background
+from .pictures import Pictures
+from .store import Store
+from .tracks import name_tracks
 
 
-def predictions(
-    predictor: Predictor, prepared: Iterator[tuple[Any, Prepared]]
-) -> Iterator[tuple[Any, Result]]:
-    """Each tag with its result. A thread draws the next batch from `prepared` meanwhile."""
-    with ThreadPoolExecutor(1) as reader:
-
-        def read_ahead() -> Future[list[tuple[Any, Prepared]]]:
-            return reader.submit(lambda: list(islice(prepared, predictor.batch_size)))
-
-        coming = read_ahead()
-        while batch := coming.result():
-            coming = read_ahead()
-            tags, inputs = zip(*batch, strict=True)
-            yield from zip(tags, predictor.predict(inputs), strict=True)
+@dataclass
+class Progress:
+    total: int = 0
+    entries: list[str] = field(default_factory=list)  # The id of each file that is through.
+    done_before: int = 0
+    problems: list[str] = field(default_factory=list)  # One for each failed or damaged file.
+    clip: str = ""  # The clip in hand,
+    clip_share: float = 0.0  # and how much of it is done, if it states its length.
+    stopped: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
-@contextmanager
-def in_background(write: Callable[..., None], backlog: int) -> Iterator[Callable[..., None]]:
-    """Yields `write` as a call that returns at once, unless `backlog` calls are waiting."""
-    waiting: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(1) as writer:
-
-        def submit(*arguments: Any) -> None:
-            if len(waiting) >= backlog:
-                waiting.popleft().result()
-            waiting.append(writer.submit(write, *arguments))
-
-        yield submit
-        for future in waiting:
-            future.result()
+class _Task(NamedTuple):
+    item: Item
+    place: Place
+    done: Entry | None = None
+    prepared: Any = None
+    error: Exception | None = None
 
 
-def annotate_video(
-    predictor: Predictor,
-    video: Video,
-    path: Path,
-    record: Callable[[Result], None] = lambda _: None,
-) -> None:
-    """Write `video` with its instances drawn to `path`, and hand each result to `record`."""
-    frames = ((None, predictor.prepare(frame)) for frame in video)
-    with video_writer(path, video.rate) as append:
-
-        def write(result: Result) -> None:
-            append(result.draw())
-            record(result)
-
-        with in_background(write, predictor.batch_size) as submit:
-            for _, result in tqdm(
-                predictions(predictor, frames), path.name, video.length or None, unit="frame"
-            ):
-                submit(result)
+class _StoppedError(Exception):
+    pass
 
 
-def predict_files(
-    predictor: Predictor, items: Sequence[Item], folder: Path, polygons: bool = False
-) -> list[Path]:
-    """Fill `folder`; return the overlays. Bad files are named, and raise after the rest."""
-    settings = repr((stamp(predictor.source), predictor.threshold, predictor.config.dump()))
-    output = OutputFolder(folder, settings, polygons)
-    own = output.own_files()  # The output folder may lie inside an input folder.
-    items = [item for item in items if item.source not in own and item.source.parent not in own]
-    output.claim(items)
-    pending = [item for item in items if not output.is_done(item)]
-    if len(pending) < len(items):
-        print(
-            f"{len(items) - len(pending)} of {len(items)} files are done already.", file=sys.stderr
-        )
-    failed = []
+def model_identity(predictor: Predictor) -> str:
+    """The same wherever the model is installed, and whatever its file is called."""
+    return digest(content_hash(predictor.source), describe(predictor.config))[:16]
 
-    def fail(error: InputError) -> None:
-        failed.append(error)
-        tqdm.write(f"error: {error}", file=sys.stderr)
 
-    def prepared(photos: Iterable[Item]) -> Iterator[tuple[Item, Prepared]]:
-        for item in photos:
+class Job:
+    """`threshold` and `skip_empty` hold for these files; by default, the folder's own do.
+
+    `report` is called, from any thread, whenever `progress` changes.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        store: Store,
+        threshold: float | None = None,
+        every: float | None = None,
+        skip_empty: bool | None = None,
+        report: Callable[[Progress], None] = lambda _: None,
+    ) -> None:
+        threshold = store.threshold if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise InputError(f"the threshold must be between 0 and 1, not {threshold}")
+        if every is not None and not 0 < every < math.inf:
+            raise InputError(f"the seconds between frames must be above 0, not {every}")
+        if skip_empty is None:
+            skip_empty = store.setting("skip_empty", False)
+        self.store, self.every, self.report = store, every, report
+        self.progress, self.pictures, self._stop = Progress(), Pictures(store), Event()
+        self._view = {"threshold": threshold, "skip_empty": skip_empty}
+        self._predictor = copy.copy(predictor)
+        self._blank = Outcome(model=model_identity(predictor), floor=min(threshold, FAINT))
+
+    def stop(self) -> None:
+        """From any thread. Photos in hand are finished; a clip in hand starts over next time."""
+        self.progress.stopped = True
+        self._stop.set()
+
+    def run(self, inputs: Inputs) -> Progress:
+        """A file that cannot be read is recorded as failed. A write that fails raises OSError."""
+        store, predictor = self.store, self._predictor
+        own = [store.folder / kind for kind in PICTURE_FOLDERS]
+        items = [item for item in inputs.items if not any(map(item.source.is_relative_to, own))]
+        self.progress.total = len(items)
+        store.refresh()
+        if self._blank.model not in store.models:
+            classes, title = predictor.categories, predictor.source.stem
+            store.append({"model": self._blank.model, "title": title, "classes": classes})
+        self._note_passed_over(inputs.passed_over)
+        try:
+            self._photos([item for item in items if not item.is_video])
+            with suppress(_StoppedError):
+                for task in self._tasks([item for item in items if item.is_video]):
+                    self._clip(task)
+        except BaseException:
+            with suppress(OSError):  # On a full disk, the first error names the cause best.
+                update_listings(store, self.pictures)
+            raise
+        self.progress.notes = update_listings(store, self.pictures)
+        return self.progress
+
+    def _note_passed_over(self, items: Sequence[Item]) -> None:
+        roots = defaultdict(set)
+        for item in items:
+            roots[item.root.as_posix()].add(item.within)
+        for root, names in roots.items():
+            if new := names - self.store.passed_over.get(root, set()):
+                self.store.append({"root": root, "passed_over": sorted(new)})
+
+    def _settings(self, item: Item) -> Outcome:
+        if not item.is_video:
+            return self._blank
+        # At 0 every animal has many masks, which no count of tracks could survive.
+        return self._blank._replace(floor=self._blank.floor or FAINT, every=self.every)
+
+    def _is_done(self, entry: Entry, item: Item) -> bool:
+        have, want = entry.outcome, self._settings(item)
+        if (have.model, have.every) != (want.model, want.every) or have.floor > want.floor:
+            return False
+        try:
+            return not entry.failed and bool(self.store.bundle(have.bundle))
+        except InputError:  # Lost in a power cut.
+            return False
+
+    def _tasks(self, items: Sequence[Item]) -> Iterator[_Task]:
+        for item in items:
+            if self._stop.is_set():
+                return
+            place = identity.place_of(self.store, item, "", [])
             try:
-                yield item, predictor.prepare(item.source)
-            except InputError as error:
-                fail(error)
+                place = identity.examine(self.store, item)
+            except (OSError, InputError) as error:
+                yield _Task(item, place, error=error)
+                continue
+            self.store.refresh()
+            entry = identity.recognise(self.store, item, place)
+            if entry and self._is_done(entry, item):
+                yield _Task(item, place, done=entry)
+                continue
+            try:
+                read = (
+                    Video(item.source, self.every)
+                    if item.is_video
+                    else self._predictor.prepare(item.source)
+                )
+                task = _Task(item, place, prepared=read)
+            except Exception as error:  # Whatever one file sets off, the rest are still done.
+                task = _Task(item, place, error=error)
+            yield task
 
-    def write(item: Item, result: Result) -> None:
-        with output.recording(item) as record:
-            save_picture(result.draw(), output.paths(item)[0])
-            record(result)
+    def _predict(self, tasks: Sequence[_Task]) -> Sequence[Result | Exception]:
+        try:
+            return self._predictor.predict([task.prepared for task in tasks]) if tasks else []
+        except Exception as error:
+            if len(tasks) == 1:
+                return [error]
+        return [self._predict([task])[0] for task in tasks]
 
-    photos = [item for item in pending if not item.is_video]
+    def _photos(self, items: Sequence[Item]) -> None:
+        size, self._predictor.threshold = self._predictor.batch_size, self._blank.floor
+        with (
+            in_background(size) as submit,
+            closing(batches_ahead(self._tasks(items), size)) as batches,
+        ):
+            for batch in batches:
+                results = iter(self._predict([task for task in batch if task.prepared]))
+                for task in batch:
+                    submit(self._photo, task, next(results) if task.prepared else task.error)
+
+    def _photo(self, task: _Task, result: Result | Exception | None) -> None:
+        if not isinstance(result, Result):
+            self._finish(task._replace(error=result))
+            return
+        outcome = photo_outcome(self.store.home, task.item.source, result, self._blank)
+        self._finish(task, outcome, result.photo)
+
+    def _clip(self, task: _Task) -> None:
+        outcome = None
+        if task.prepared:
+            self.progress.clip, self.progress.clip_share = task.item.within, 0.0
+            try:
+                outcome = self._watch(task.prepared, self._settings(task.item))
+            except (OSError, _StoppedError):
+                raise
+            except Exception as error:
+                task = task._replace(error=error)
+        self._finish(task, outcome)
+
+    def _watch(self, video: Video, outcome: Outcome) -> Outcome:
+        predictor, names = self._predictor, []
+        predictor.threshold, size = outcome.floor, predictor.batch_size
+        frames = ((f.number, f.seconds, predictor.prepare(f.pixels)) for f in video)
+        with writing_bundle(self.store.home) as bundle:
+            with in_background(size) as submit, closing(batches_ahead(frames, size)) as batches:
+                for batch in batches:
+                    if self._stop.is_set():
+                        raise _StoppedError
+                    results = predictor.predict([prepared for *_, prepared in batch])
+                    for (number, seconds, _), result in zip(batch, results, strict=True):
+                        submit(add_result, bundle, number, seconds, result)
+                        names.append(result.names)
+                    self.progress.clip_share = min(1, seconds / (video.stated_seconds or math.inf))
+                    self.report(self.progress)
+            objects = name_tracks(bundle.frames, names)
+        return outcome._replace(
+            bundle=bundle.name,
+            problem=video.damage and f"is damaged; {video.damage}",
+            objects=objects,
+            width=result.photo.width,
+            height=result.photo.height,
+            frames=len(names),
+            rate=video.rate,
+            seconds=video.seconds,
+            **video.capture._asdict(),
+        )
+
+    def _finish(self, task: _Task, outcome: Outcome | None = None, photo: Any = None) -> None:
+        """Record a file's result or failure, and write its pictures."""
+        store, source, error = self.store, task.item.source, task.error
+        if outcome and not _is_unchanged(task):
+            outcome, error = None, InputError("changed, or went away, while it was being read")
+        if task.done:
+            entry, outcome = task.done, task.done.outcome
+            if any(getattr(entry, key) != value for key, value in self._view.items()):
+                store.append({"entry": entry.id} | self._view)
+            self.progress.done_before += 1
+        else:
+            outcome = outcome or Outcome(problem=_cause(error, task.item))
+            entry = identity.save(store, task.item, task.place, outcome, self._view)
+        problem = outcome.problem
+        try:
+            if outcome.bundle:
+                self.pictures.update(store.entry(entry.id), photo)
+        except InputError as late:
+            problem = _cause(late, task.item)
+        if problem:
+            self.progress.problems.append(f"{source}: {problem}")
+        self.progress.entries.append(entry.id)
+        self.progress.clip = ""
+        self.report(self.progress)
+
+
+def _is_unchanged(task: _Task) -> bool:
     try:
-        with in_background(write, predictor.batch_size) as submit:
-            results = predictions(predictor, prepared(photos))
-            for item, result in tqdm(results, total=len(photos), unit="photo", disable=not photos):
-                submit(item, result)
-        for item in (item for item in pending if item.is_video):
-            try:
-                video = Video(item.source)
-                with output.recording(item) as record:
-                    annotate_video(predictor, video, output.paths(item)[0], record)
-            except InputError as error:
-                fail(error)
-    finally:
-        output.write_coco(predictor.categories)
-    if failed:
-        raise InputError(
-            f"{len(failed)} of {len(items)} files could not be read; the rest are in {folder}"
-        )
-    return [output.paths(item)[0] for item in items]
+        return file_stamp(task.item.source)[:2] == task.place.stamp[:2]
+    except OSError:
+        return False
+
+
+def _cause(error: Exception | None, item: Item) -> str:
+    """Without the file's path, which may change."""
+    if isinstance(error, InputError):
+        return str(error).removeprefix(f"{item.source}: ")
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot be read ({error.strerror})"
+    return f"cannot be processed ({type(error).__name__}: {error})"

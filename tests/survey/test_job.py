@@ -12,7 +12,7 @@ from support import PHOTO, WIDE, command, save, snapshot
 from mask2camouflage import Predictor
 from mask2camouflage.io import rle
 from mask2camouflage.io.video import Video
-from mask2camouflage.survey import job
+from mask2camouflage.survey.overlap import batches_ahead
 
 
 def test_a_messy_folder(tiny_weights, predictor, tmp_path, capsys):
@@ -63,7 +63,7 @@ def test_files_already_in_the_output_folder_are_kept(tiny_weights, tmp_path):
     coco = json.loads((tmp_path / "out/predictions.json").read_text())
     assert [image["file_name"] for image in coco["images"]] == ["day1/a.png", "day2/a.png"]
     outline = rle.from_segmentation(coco["annotations"][0]["segmentation"], 64, 64)
-    assert rle.geometry(outline)["area"] == pytest.approx(coco["annotations"][0]["area"], rel=0.3)
+    assert rle.geometry(outline)["area"] == pytest.approx(coco["annotations"][0]["area"], rel=0.01)
 
 
 def test_an_interrupted_job_continues(tiny_weights, scenes, tmp_path, monkeypatch):
@@ -95,16 +95,17 @@ def test_an_interrupted_job_continues(tiny_weights, scenes, tmp_path, monkeypatc
     command(*line)
     assert len(calls) == 6
     command(*line, "--threshold", 1)
-    assert len(calls) == 10 and not COCO(tmp_path / "out/predictions.json").anns
+    coco = COCO(tmp_path / "out/predictions.json")
+    assert len(calls) == 6  # The photo that was replaced is no input now, and stays as it was.
+    assert [coco.imgs[n]["file_name"] for n in coco.imgToAnns] == ["scene_0001 (earlier 1).png"]
 
 
-def test_reading_stays_only_a_little_ahead(predictor):
+def test_reading_stays_only_a_little_ahead():
     drawn = []
-    endless = ((drawn.append(n), predictor.prepare(PHOTO)) for n in range(1000))
-    results = job.predictions(predictor, endless)
-    next(results)
-    results.close()
-    assert len(drawn) <= 2 * predictor.batch_size
+    batches = batches_ahead(map(drawn.append, range(1000)), 4)
+    next(batches)
+    batches.close()
+    assert len(drawn) <= 8
 
 
 def test_video(tiny_weights, clip, tmp_path, capsys):
@@ -113,7 +114,7 @@ def test_video(tiny_weights, clip, tmp_path, capsys):
         command("predict", clip.parent, "--model", tiny_weights, "--output", tmp_path / "out")
     assert "broken.mp4: cannot be opened" in capsys.readouterr().err
     drawn = Video(tmp_path / "out/overlays/clip é.mp4")
-    assert drawn.rate == 10 and [frame.shape for frame in drawn] == [(256, 256, 3)] * 5
+    assert drawn.rate == 10 and [frame.pixels.shape for frame in drawn] == [(256, 256, 3)] * 5
     coco = COCO(tmp_path / "out/predictions.json")
     assert [image["frame"] for image in coco.imgs.values()] == list(range(5)) and coco.anns
     assert len(list((tmp_path / "out/masks/clip é").iterdir())) == 5
