@@ -8,9 +8,9 @@ from ..errors import InputError
 from ..io import rle
 from ..io.files import portable_name, read_json, visible_files
 from ..io.photos import PHOTO_SUFFIXES, read_header
+from .alignment import align
 from .dataset import Dataset, Problem, alignment_problems
 from .mask_folders import CATEGORY
-from .masks import align
 from .source import Source
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..io import rle
-from .masks import Alignment
+from .alignment import Alignment
 
 
 class Problem(NamedTuple):

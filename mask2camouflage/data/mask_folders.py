@@ -10,8 +10,9 @@ from ..errors import InputError
 from ..io import rle
 from ..io.files import portable_name, visible_files
 from ..io.photos import PHOTO_SUFFIXES, read_header
+from .alignment import align
 from .dataset import Dataset, Problem, alignment_problems
-from .masks import align, binary_mask, instance_masks, looks_like_instances, read_mask
+from .masks import binary_mask, instance_masks, looks_like_instances, read_mask
 from .source import Source
 
 CATEGORY = {"id": 1, "name": "camouflaged"}

@@ -1,17 +1,15 @@
-"""Reading mask pictures, and aligning truth with its photo."""
+"""From a mask picture to its objects."""
 
-import math
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ImageOps
 
 from ..errors import InputError
 from ..io.photos import open_image
 
-SHAPE_TOLERANCE = 0.05  # How far a mask's aspect ratio may be from its photo's.
 STRAY_PIXELS = 16
 
 
@@ -87,33 +85,3 @@ def instance_masks(mask: MaskPicture, path: Path) -> tuple[list[np.ndarray], int
 
     kept = [instance for instance in masks if len(masks) == 1 or not specks(instance)]
     return kept, len(masks) - len(kept)
-
-
-class Alignment(NamedTuple):
-    """How truth of some size maps onto the upright photo."""
-
-    orientation: int  # The EXIF turn still to apply; 1 for none.
-    size: tuple[int, int]
-    resized: bool
-    ambiguous: bool  # The photo is turned, and sizes cannot tell whether its truth is.
-
-    def apply(self, mask: np.ndarray) -> np.ndarray:
-        if self.orientation == 1 and not self.resized:
-            return mask
-        image = Image.fromarray(mask.astype(np.uint8) * 255)
-        image.getexif()[ExifTags.Base.Orientation] = self.orientation
-        upright = ImageOps.exif_transpose(image).resize(self.size[::-1], Image.Resampling.BILINEAR)
-        return np.asarray(upright) > 127
-
-
-def align(shape: tuple[int, ...], header: tuple[int, int, int], name: object) -> Alignment:
-    """Truth is in the upright frame, unless its shape fits the stored frame better."""
-    height, width, orientation = header
-    upright = abs(math.log(shape[0] / shape[1] * width / height))
-    stored = abs(math.log(shape[1] / shape[0] * width / height)) if orientation >= 5 else upright
-    if min(upright, stored) > SHAPE_TOLERANCE:
-        raise InputError(f"{name}: is {shape[1]} x {shape[0]}, but its photo is {width} x {height}")
-    turned = stored < upright and height != width
-    resized = tuple(shape[::-1] if turned else shape) != (height, width)
-    ambiguous = orientation != 1 and (orientation < 5 or height == width)
-    return Alignment(orientation if turned else 1, (height, width), resized, ambiguous)
