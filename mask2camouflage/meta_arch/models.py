@@ -53,7 +53,7 @@ class Segmenter(Network):
         threshold = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST
         self.threshold = 0 if threshold == _STOCK_THRESHOLD else threshold
         self.downloaded = build.downloaded_keys(cfg, self)
-        self.unset = required_keys(self, self.downloaded)
+        self.unloaded_keys = required_keys(self, self.downloaded)
         self.compiled = torch.compile(Network.outputs) if cfg.MODEL.COMPILE else Network.outputs
         scope = cfg.SOLVER.ACTIVATION_CHECKPOINTING
         check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "layers", "all"])
@@ -68,6 +68,10 @@ class Segmenter(Network):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def unset(self) -> set[str]:
+        return self.unloaded_keys
+
     def outputs(self, images: Tensor) -> Outputs:
         return self.compiled(self, images)
 
@@ -75,23 +79,23 @@ class Segmenter(Network):
         """Also takes the authors' layout, and notes what no weights have set so far."""
         tensors = fitted(self, state_dict)
         result = super().load_state_dict(tensors, *args, **kwargs)
-        self.unset -= set(tensors)
+        self.unloaded_keys -= set(tensors)
         return result._replace(
             missing_keys=[key for key in result.missing_keys if key not in self.downloaded]
         )
 
     def forward(self, inputs: Sequence[Record]) -> Any:
         if self.training:
-            self.unset = set()
+            self.unloaded_keys = set()
             images = self.pipeline.batch([record["image"].to(self.device) for record in inputs])
             outputs = self.outputs(images)
             targets = [self._target(record, images.shape[2:]) for record in inputs]
             with torch.autocast(self.device.type, enabled=False):
                 return self.losses(outputs, targets, inputs)
-        if self.unset:
+        if self.unloaded_keys:
             raise InputError(
-                f"no weights have set {summarise(self.unset)}, so predictions would be noise. "
-                "Load trained weights (MODEL.WEIGHTS)"
+                f"no weights have set {summarise(self.unloaded_keys)}, so predictions would be "
+                "noise. Load trained weights (MODEL.WEIGHTS)"
             )
         sizes = [
             (

@@ -64,7 +64,7 @@ def test_any_weights_load_whatever_is_tuned(tuned, loader, tmp_path):
         for form in (model, fast_form(copy.deepcopy(model))):
             assert_close(form.backbone.trunk(IMAGES)[0], expected, atol=1e-4, rtol=1e-4)
         state = model.state_dict()
-        assert all(state[key].equal(x) for key, x in tensors.items()) and not model.unset
+        assert all(state[key].equal(x) for key, x in tensors.items()) and not model.unloaded_keys
         assert [id(p) for p in model.parameters() if p.requires_grad] == [
             id(p) for p in learning.values()
         ]
