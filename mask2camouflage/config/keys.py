@@ -55,6 +55,8 @@ NETWORK_KEYS: dict[str, Any] = {
             "DECODER_LAYERS": 6,
             "DECODER_MLP_WIDTH": 2048,
             "QUERIES": 10,
+            # With several classes and our backbone, also read each mask's class from the trunk.
+            "CLASS_READER": False,
             # GCA's background branch, and whether it shares the foreground's Q, K and V.
             "GCA": True,
             "SHARED_PROJECTIONS": False,

@@ -45,7 +45,8 @@ class Segmenter(Network):
 
     def __init__(self, cfg: CfgNode) -> None:
         backbone = build_backbone(cfg)
-        super().__init__(backbone, build.build_head(cfg, backbone))
+        head = build.build_head(cfg, backbone)
+        super().__init__(backbone, head, build.build_class_reader(cfg, backbone))
         if cfg.INPUT.FORMAT != "RGB":
             raise InputError('these networks need INPUT.FORMAT "RGB"')
         self.pipeline = Pipeline(cfg, self.size_divisibility)

@@ -43,7 +43,7 @@ def _network(name: str) -> Builder | None:
                     "through train_net.py and Detectron2's DefaultPredictor"
                 )
         model = architecture(completed(cfg))
-        return Network(model.backbone, model.head)
+        return Network(model.backbone, model.head, model.class_reader)
 
     return build
 

@@ -59,11 +59,17 @@ class MultiViewBackbone(Recomputable):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """The fused levels, finest first."""
-        features = {}
+        return self.levels_and_trunk_map(images)[0]
+
+    def levels_and_trunk_map(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The fused levels, and the trunk's coarsest map of the 1.0x view."""
+        maps, features = {}, {}
         for view, halves in self.halves.items():
             size = [side // self.input_halves * halves for side in images.shape[2:]]
-            features[view] = [self.dropout(x) for x in self.trunk(resize(images, size))]
-        return [
+            maps[view] = self.trunk(resize(images, size))
+            features[view] = [self.dropout(x) for x in maps[view]]
+        fused = [
             run_block(self, fusion, {view: levels[index] for view, levels in features.items()})
             for index, fusion in enumerate(self.fusions)
         ]
+        return fused, maps["middle"][-1]

@@ -14,6 +14,7 @@ from ..errors import check_choice as check_choice
 from . import parts
 from .adapters import ADAPTER_NAMES
 from .backbone import MultiViewBackbone
+from .mask2camouflage.class_reader import ClassReader
 from .network import Network
 from .registries import BACKBONES, FUSIONS, HEADS, NETWORKS, TRUNKS, Builder, Registry
 from .trunks import PatchTrunk, PyramidTrunk, TimmTrunk, Trunk
@@ -98,11 +99,20 @@ def build_head(cfg: CfgNode, backbone: Any) -> nn.Module:
     return _get(HEADS, cfg.MODEL.SEM_SEG_HEAD.NAME)(cfg, backbone.output_shape())
 
 
+def build_class_reader(cfg: CfgNode, backbone: Any) -> nn.Module | None:
+    """Only for our own backbone: it reaches the trunk past the `forward` of a user's."""
+    keys = cfg.MODEL
+    applies = keys.META_ARCHITECTURE != "STANet" and is_built_in(BACKBONES, keys.BACKBONE.NAME)
+    if not (keys.MASK2CAMOUFLAGE.CLASS_READER and applies and len(keys.CLASSES) > 1):
+        return None
+    return ClassReader(backbone.trunk.channels[-1], len(keys.CLASSES))
+
+
 @NETWORKS.register(name="STANet")
 @NETWORKS.register(name="Mask2Camouflage")
 def _backbone_and_head(cfg: CfgNode) -> Network:
     backbone = _get(BACKBONES, cfg.MODEL.BACKBONE.NAME)(cfg)
-    return Network(backbone, build_head(cfg, backbone))
+    return Network(backbone, build_head(cfg, backbone), build_class_reader(cfg, backbone))
 
 
 def build_network(cfg: CfgNode) -> Network:

@@ -21,10 +21,13 @@ class Level(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, backbone: Any, head: nn.Module) -> None:
+    def __init__(
+        self, backbone: Any, head: nn.Module, class_reader: nn.Module | None = None
+    ) -> None:
         super().__init__()
         self.backbone = backbone
         self.head = head
+        self.class_reader = class_reader
 
     @property
     def size_divisibility(self) -> int:
@@ -33,6 +36,9 @@ class Network(nn.Module):
 
     def outputs(self, images: Tensor) -> Outputs:
         """`images` is a normalised, padded batch."""
+        if self.class_reader is not None:
+            levels, trunk_map = self.backbone.levels_and_trunk_map(images)
+            return self.class_reader(self.head(levels, images), trunk_map)
         features = self.backbone(images)
         return self.head(
             list(features.values() if isinstance(features, dict) else features), images

@@ -28,6 +28,7 @@ from mask2camouflage.modeling.trunks import Trunk
 
 RESNET = ["MODEL.RESNETS.DEPTH", 18, "MODEL.RESNETS.RES2_OUT_CHANNELS", 64]
 RESNET += ["MODEL.RESNETS.OUT_FEATURES", ["res2", "res3"]]
+TWO_CLASSES = ["MODEL.CLASSES", [[1, "a"], [2, "b"]], "MODEL.MASK2CAMOUFLAGE.CLASS_READER", True]
 
 
 def saved(cfg, path):
@@ -98,6 +99,8 @@ class OtherLosses(Mask2Camouflage):
         ["MODEL.TRUNK.NAME", "Strided"],
         ["MODEL.TRUNK.NAME", "build_resnet_backbone", *RESNET],
         ["MODEL.META_ARCHITECTURE", "OtherLosses"],
+        ["MODEL.META_ARCHITECTURE", "OtherLosses", *TWO_CLASSES],
+        TWO_CLASSES,
     ],
 )
 def test_a_weight_file_is_all_that_prediction_needs(options, tmp_path, monkeypatch):
