@@ -61,9 +61,12 @@ class OwnFiles:
 
         with self._lock:
             if not known():
-                for line in self._journal.read():
-                    self._receipts[line["name"]].append(line)
+                self._catch_up()
             return known()
+
+    def _catch_up(self) -> None:
+        for line in self._journal.read():
+            self._receipts[line["name"]].append(line)
 
     def _add_receipt(self, name: str, content: Path, key: str | None, ours: bool = True) -> None:
         status = content.stat()
@@ -78,6 +81,16 @@ class OwnFiles:
         names = _names_beside(name)
         yield next(names)
         yield from itertools.takewhile(lambda other: (self.folder / other).exists(), names)
+
+    def names(self) -> list[str]:
+        """All that this writer has ever written here."""
+        with self._lock:
+            self._catch_up()
+            return sorted(self._receipts)
+
+    def keys(self, name: str) -> set[str | None]:
+        """What the file was made from. Empty unless it is as we wrote it."""
+        return {line["key"] for line in self._receipts_for(name, hashed=False)}
 
     def is_ours(self, name: str) -> bool:
         return any(line["ours"] for line in self._receipts_for(name))
@@ -101,7 +114,7 @@ class OwnFiles:
     def find(self, name: str, key: str | None = None) -> str | None:
         """Where our version of `name` is, if there is one that was made from `key`."""
         for other in self._existing(name):
-            if any(key in (None, line["key"]) for line in self._receipts_for(other, hashed=False)):
+            if (keys := self.keys(other)) and (key is None or key in keys):
                 return other
         return None
 
@@ -113,12 +126,12 @@ class OwnFiles:
                     (self.folder / other).unlink(missing_ok=True)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
+    def writing(self, name: str, key: str | None = None) -> Iterator[Path]:
         """Yield a scratch path that becomes `name` once it is fully written, or refuse."""
         with scratch_for(self.folder / name) as scratch:
             yield scratch
             self.check(name)
-            self._add_receipt(name, scratch, None)
+            self._add_receipt(name, scratch, key)
             scratch.replace(self.folder / name)
 
     @contextmanager
