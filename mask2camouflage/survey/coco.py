@@ -82,17 +82,22 @@ def write_coco(
         file.write("}\n")
 
 
-def write_predictions(store: Store, path: Path, pictures: Pictures) -> None:
-    with store.lock:
-        entries, files, classes = store.entries(), store.files(), store.classes()
-    polygons = store.setting("polygons", False)
+def write_results(
+    store: Store, entries: Sequence[Entry], path: Path, pictures: Pictures | None = None
+) -> None:
+    """With `pictures`, it is the result folder's own file, and gives paths from that folder."""
+    files, polygons = store.files(), store.setting("polygons", False)
+    classes = store.classes(entries)
 
     def rows() -> Iterator[tuple[Row, list[Row]]]:
         for entry in entries:
             for frame in store.frames(entry):
                 image = image_row(entry, frame, files[entry.id])
-                if foreground := pictures.foreground(entry, frame):
+                if not pictures:
+                    image.pop("near", None)
+                elif foreground := pictures.foreground(entry, frame):
                     image["foreground"] = foreground
                 yield image, annotation_rows(store, entry, frame, classes, polygons)
 
-    write_coco(path, rle.PREDICTIONS_MARK, classes, rows())
+    checked = not pictures and all(entry.checked for entry in entries)
+    write_coco(path, CHECKED_MARK if checked else rle.PREDICTIONS_MARK, classes, rows())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..io.result_folder import PREDICTIONS, listings
 from .checked import CheckedSet
-from .coco import write_predictions
+from .coco import write_results
 from .entries import Entry
 from .pictures import Pictures
 from .store import Store
@@ -22,7 +22,7 @@ def update_listings(store: Store, pictures: Pictures | None = None) -> list[str]
             with files.writing_beside(f"{table}.csv") as scratch:
                 tables.write(table, scratch)
         with files.writing_beside(PREDICTIONS) as scratch:
-            write_predictions(store, scratch, pictures)
+            write_results(store, tables.entries, scratch, pictures)
         CheckedSet(store).write()
         store.refresh()
     return [

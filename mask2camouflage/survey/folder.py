@@ -19,12 +19,7 @@ def _is_data_set(folder: Path) -> bool:
         return True
 
 
-def check_output(folder: Path, items: Sequence[Item] = ()) -> None:
-    """Refuse a folder where our guesses would lie among truth, inputs or another's results."""
-    if is_result_folder(folder):
-        return
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file; the output must be a folder")
+def check_not_among_truth(folder: Path) -> None:
     full = folder.resolve()
     truth = (*MASK_FOLDERS, *INSTANCE_FOLDERS, "labels", "annotations")
     sets = [full, *(place.parent for place in (full, *full.parents) if place.name.lower() in truth)]
@@ -33,7 +28,16 @@ def check_output(folder: Path, items: Sequence[Item] = ()) -> None:
             f"{folder}: results here would lie among the truth of the data set in {place}; "
             "choose another output folder"
         )
-    for place in (full / kind for kind in PICTURE_FOLDERS):
+
+
+def check_output(folder: Path, items: Sequence[Item] = ()) -> None:
+    """Refuse a folder where our guesses would lie among truth, inputs or another's results."""
+    if is_result_folder(folder):
+        return
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; the output must be a folder")
+    check_not_among_truth(folder)
+    for place in (folder.resolve() / kind for kind in PICTURE_FOLDERS):
         if place.is_dir() and any(item.source.is_relative_to(place) for item in items):
             raise InputError(
                 f"{place}: holds inputs, so results cannot go there; choose another output folder"

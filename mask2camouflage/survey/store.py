@@ -226,10 +226,13 @@ class Store(Record):
             later[path] += 1
         return files
 
-    def classes(self) -> dict[str, int]:
-        """Each name's COCO id: the one that its model gave it, if that is free."""
+    def classes(self, earlier: Sequence[Entry] = ()) -> dict[str, int]:
+        """Each name's COCO id: the one that its model gave it, if that is free.
+
+        `earlier` entries may have names that a decision or a job has taken away since.
+        """
         with self.lock:
-            entries = self._entries.values()
+            entries = [*self._entries.values(), *earlier]
             used = {entry.outcome.model for entry in entries}
             pairs = [
                 pair for key in self.models if key in used for pair in self.models[key]["classes"]
