@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal
 
 # Folder names, in any case and in order of preference.
-PHOTO_FOLDERS = ("imgs", "image", "images", "im", "photos")
-MASK_FOLDERS = ("gt_object", "gt", "mask", "masks")
-INSTANCE_FOLDERS = ("gt_instance", "instance", "instances")
+PHOTO_FOLDERS = ("imgs", "image", "images", "im", "photos", "jpegimages")
+MASK_FOLDERS = ("gt_object", "gt", "mask", "masks", "segmentationclass")
+INSTANCE_FOLDERS = ("gt_instance", "instance", "instances", "segmentationobject")
+TRAINING_SPLITS = ("train", "training")
+TEST_SPLITS = ("test", "testing", "val", "valid", "validation")
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,13 @@ class Source:
     instances: Path | None = None
     names: str = "*"  # Which file names belong to the set.
     shared_masks: bool = False  # The mask folder serves other sets too.
+    form: Literal["", "labelme", "yolo", "object-free"] = ""  # If not COCO or mask pictures.
+    labels: Path | None = None  # LabelMe's folder, or the file of YOLO's class names.
+    subsets: tuple["Source", ...] = ()  # If there are any, the set is these together.
 
     @property
     def labelled(self) -> bool:
-        return bool(self.json or self.masks or self.instances)
+        return bool(self.json or self.masks or self.instances or self.labels or self.form == "yolo")
 
     def includes(self, name: str) -> bool:
         # COD10K's photos with no camouflaged object are no part of the benchmark.
@@ -34,8 +40,15 @@ def subfolder(parent: Path, names: Sequence[str]) -> Path | None:
     return next((children[name] for name in names if name in children), None)
 
 
-def beside(photos: Path) -> Source:
+def beside(photos: Path, below: Path = Path()) -> Source:
+    """A photo folder with the mask folders beside it, or the same subfolder of each."""
+    folders = (subfolder(photos.parent, names) for names in (MASK_FOLDERS, INSTANCE_FOLDERS))
     masks, instances = (
-        subfolder(photos.parent, names) for names in (MASK_FOLDERS, INSTANCE_FOLDERS)
+        folder / below if folder and (folder / below).is_dir() else None for folder in folders
     )
-    return Source((photos,), None, masks, instances)
+    return Source((photos / below,), None, masks, instances)
+
+
+def enclosing_photo_folder(folder: Path) -> Path | None:
+    """For images/train or images/train/day1, images."""
+    return next((p for p in folder.parents[:2] if p.name.lower() in PHOTO_FOLDERS), None)
