@@ -11,7 +11,8 @@ from PIL import ExifTags, Image
 from ..aliases import PathLike
 from .photos import open_image
 
-_Tag, _GPS, _Value = ExifTags.Base, ExifTags.GPS, TypeVar("_Value")
+_Tag, _GPS = ExifTags.Base, ExifTags.GPS
+_Value = TypeVar("_Value")
 
 # Time, fraction and zone, best first. The last is when the file was changed, but many trail
 # cameras write no other.
