@@ -11,11 +11,12 @@ from ..io import rle
 from ..io.files import portable_name, visible_files
 from ..io.photos import PHOTO_SUFFIXES, read_header
 from .alignment import align
-from .dataset import Dataset, Problem, alignment_problems
-from .masks import binary_mask, instance_masks, looks_like_instances, read_mask
+from .background import Background, colour_name, folder_background, read_mask
+from .dataset import CATEGORY, Dataset, Problem, alignment_problems
+from .mask_files import BLACK
+from .masks import binary_mask, instance_masks, looks_like_instances
+from .result_folders import is_guess
 from .source import Source
-
-CATEGORY = {"id": 1, "name": "camouflaged"}
 
 
 def pictures_by_name(
@@ -41,13 +42,30 @@ class _Sample:
     problems: list[Problem] = field(default_factory=list)
 
 
-def _read_sample(photo: Path, mask_file: Path | None, instance_file: Path | None) -> _Sample:
+def _backgrounds(
+    folder: Path | None, files: dict[str, Path], problems: list[Problem]
+) -> dict[Path, Background]:
+    if not folder:
+        return {}
+    background = folder_background(folder, list(files.values()))
+    if not background.stated and (colour := background.values[0]) != BLACK:
+        cause = f"{colour_name(colour)}, the colour along the borders, is read as background"
+        problems.append(Problem(str(folder), cause))
+    return dict.fromkeys(files.values(), background)
+
+
+def _read_sample(
+    photo: Path,
+    mask_file: Path | None,
+    instance_file: Path | None,
+    backgrounds: dict[Path, Background],
+) -> _Sample:
     sample = _Sample()
     try:
         header = read_header(photo)
         image = {"file_name": str(photo), "height": header[0], "width": header[1]}
         for path in filter(None, (mask_file, instance_file)):
-            picture = read_mask(path)
+            picture = read_mask(path, backgrounds[path])
             alignment = align(picture.labels.shape, header, path)
             sample.problems += alignment_problems(alignment, path)
             sample.binary = path == mask_file and not looks_like_instances(picture)
@@ -77,6 +95,9 @@ def read_mask_folders(source: Source) -> Dataset:
         pictures_by_name(folder, source, problems)
         for folder in (source.photos[0], source.masks, source.instances)
     )
+    masks = {name: path for name, path in masks.items() if not is_guess(path, source.masks)}
+    backgrounds = _backgrounds(source.masks, masks, problems)
+    backgrounds |= _backgrounds(source.instances, instances, problems)
     if not source.shared_masks:
         orphans = [
             path
@@ -95,10 +116,14 @@ def read_mask_folders(source: Source) -> Dataset:
             )
 
     numbers = [int(name) for name in names if name.isdecimal()]
-    ids = numbers if len(set(numbers)) == len(names) else range(1, len(names) + 1)
+    dataset.own_ids = len(set(numbers)) == len(names)
+    ids = numbers if dataset.own_ids else range(1, len(names) + 1)
     with ThreadPoolExecutor() as pool:
         samples = pool.map(
-            lambda name: _read_sample(photos[name], masks.get(name), instances.get(name)), names
+            lambda name: _read_sample(
+                photos[name], masks.get(name), instances.get(name), backgrounds
+            ),
+            names,
         )
         for image_id, sample in zip(ids, samples, strict=True):
             problems += sample.problems
