@@ -5,34 +5,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..errors import InputError
-from ..io import rle
-from ..io.files import portable_name, read_json, visible_files
-from ..io.photos import PHOTO_SUFFIXES, read_header
-from .alignment import align
-from .dataset import Dataset, Problem, alignment_problems
-from .mask_folders import CATEGORY
+from ..io.files import is_result_folder, portable_name, read_json
+from ..io.photos import read_header
+from ..io.rle import PREDICTIONS_MARK
+from .annotations import add_image
+from .dataset import CATEGORY, Dataset, Problem
+from .photo_search import find_photos
+from .result_folders import folder_of, originals
 from .source import Source
-
-
-def _photo_finder(names: list[str], folders: tuple[Path, ...]) -> dict[str, Path]:
-    """Each name's file, in the folder where most are found.
-
-    A name may carry the folders of the machine that wrote it, so ever shorter tails are tried.
-    """
-    best: dict[str, Path] = {}
-    for folder in folders:
-        here = {portable_name(path.name): path for path in visible_files(folder, PHOTO_SUFFIXES)}
-        found = {}
-        for name in names:
-            parts = PurePosixPath(name).parts
-            tails = (folder.joinpath(*parts[start:]) for start in range(len(parts) - 1))
-            if path := next(filter(Path.is_file, tails), here.get(parts[-1])):
-                found[name] = path
-        if len(set(found.values())) > len(set(best.values())):
-            best = found
-        if len(set(best.values())) == len(set(names)):
-            break
-    return best
 
 
 def _categories(content: dict[str, Any]) -> list[dict[str, Any]]:
@@ -65,11 +45,24 @@ def read_coco_json(source: Source, need_photos: bool = True) -> Dataset:
         raise InputError(f"{source.json}: not a valid COCO file ({error})") from error
 
 
+def _is_painted(annotation: dict[str, Any]) -> bool:
+    """CVAT flags every brush mask as a crowd. Its annotations are known by their attributes."""
+    attributes = annotation.get("attributes")
+    return (
+        isinstance(attributes, dict)
+        and "occluded" in attributes
+        and not attributes.get("is_crowd")
+        and isinstance(annotation.get("segmentation"), dict)
+    )
+
+
 def _read(content: dict[str, Any], source: Source, need_photos: bool) -> Dataset:
-    dataset = Dataset(categories=_categories(content))
+    assert source.json
+    dataset = Dataset(categories=_categories(content), own_ids=True)
     annotations = defaultdict(list)
     for annotation in content["annotations"]:
-        annotations[str(annotation["image_id"])].append(annotation)
+        painted = {"iscrowd": 0} if _is_painted(annotation) else {}
+        annotations[str(annotation["image_id"])].append(annotation | painted)
     ids = {str(image["id"]) for image in content["images"]}
     if len(ids) < len(content["images"]):
         raise ValueError("two images have one id")
@@ -80,7 +73,14 @@ def _read(content: dict[str, Any], source: Source, need_photos: bool) -> Dataset
 
     named = [(portable_name(image["file_name"]), image) for image in content["images"]]
     named = [(name, image) for name, image in named if source.includes(PurePosixPath(name).name)]
-    files = _photo_finder([name for name, _ in named], source.photos)
+    files = find_photos([name for name, _ in named], source.photos)
+    guessed, results = PREDICTIONS_MARK in str(content.get("info")), folder_of(source.json)
+    hashed = any("content_hash" in image for _, image in named)
+    if hashed or (guessed and is_result_folder(results)):
+        files = originals(results, dict(named), files, dataset.problems)
+        named = [(name, image) for name, image in named if name in files]
+    if guessed:
+        dataset.problems.append(Problem(str(source.json), "is model-labelled, and taken as truth"))
     claimed: dict[Path, str] = {}
     for name, image in named:
         try:
@@ -91,55 +91,18 @@ def _read(content: dict[str, Any], source: Source, need_photos: bool) -> Dataset
                     )
                 header = read_header(files[name])
             elif need_photos:
-                places = ", ".join(map(str, source.photos))
+                places = ", ".join(map(str, dict.fromkeys(source.photos)))
                 raise InputError(f"{name}: listed in {source.json}, but not found in {places}")
             else:
                 header = (image["height"], image["width"], 1)
-            _add_image(
-                dataset, image, files.get(name, Path(name)), header, annotations[str(image["id"])]
-            )
+            file = files.get(name, Path(name))
+            add_image(dataset, image, file, header, annotations[str(image["id"])])
         except InputError as error:
             dataset.problems.append(Problem.from_error(error))
-    # Some tools flag every painted mask as a crowd, which would leave nothing to learn.
-    if dataset.annotations and all(annotation["iscrowd"] for annotation in dataset.annotations):
+    # Other tools too flag every painted mask as a crowd, which would leave nothing to learn.
+    masks = [annotation for annotation in dataset.annotations if not annotation.get("box_only")]
+    if masks and all(annotation["iscrowd"] for annotation in masks):
         dataset.problems.append(Problem(str(source.json), "all masks are crowds; read as objects"))
-        for annotation in dataset.annotations:
+        for annotation in masks:
             annotation["iscrowd"] = 0
     return dataset
-
-
-def _add_image(
-    dataset: Dataset,
-    image: dict[str, Any],
-    file: Path,
-    header: tuple[int, int, int],
-    annotations: list[Any],
-) -> None:
-    frame = int(image.get("height") or header[0]), int(image.get("width") or header[1])
-    problems = set()
-    for annotation in annotations:
-        if not annotation.get("segmentation"):
-            raise InputError(
-                f"{file}: has an annotation with no mask; boxes alone cannot teach masks"
-            )
-        try:
-            mask = rle.from_segmentation(annotation["segmentation"], *frame)
-        except (ValueError, TypeError, KeyError) as error:
-            raise InputError(
-                f"{file}: annotation {annotation.get('id', '')} is not valid ({error})"
-            ) from error
-        alignment = align(tuple(mask["size"]), header, f"{file}, in its annotations")
-        problems.update(alignment_problems(alignment, file))
-        if alignment.resized or alignment.orientation != 1:
-            mask = rle.encode(alignment.apply(rle.decode(mask)))
-        if rle.geometry(mask)["area"]:
-            crowd = int(annotation.get("iscrowd") or 0)
-            dataset.add_annotation(
-                image["id"], int(annotation.get("category_id", 1)), mask, iscrowd=crowd
-            )
-        else:
-            problems.add(Problem(str(file), "an annotation that covers no pixel, left out"))
-    dataset.problems += sorted(problems)
-    dataset.images.append(
-        {"id": image["id"], "file_name": str(file), "height": header[0], "width": header[1]}
-    )
