@@ -52,7 +52,9 @@ def add_to(commands: Any) -> None:
         "--config-file", default=DEFAULT_MODEL, help="whose augmentation; default: %(default)s"
     )
     show.add_argument("--count", type=int, default=16)
-    convert = add_command(data, "convert", _convert, "write COCO JSON from mask folders")
+    convert = add_command(
+        data, "convert", _convert, "write any set as COCO JSON, as training gets it"
+    )
     convert.add_argument("path", help=DATA_HELP)
     convert.add_argument("--output", "-o", type=Path, required=True, help="the JSON file to write")
     synthetic = add_command(

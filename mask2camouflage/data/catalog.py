@@ -1,6 +1,5 @@
 """Data sets in Detectron2's catalogues, and the classes that they bring."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,23 +10,28 @@ from .. import compat  # noqa: F401
 from ..aliases import Classes, Record
 from ..errors import InputError
 from ..io.files import name_number
+from .classes import class_mapping, joint_classes
+from .copies import copy_groups, original_name
 from .loading import load
+from .object_free import refuse_labelled_copies
 from .public_sets import STANDARD_NAMES
 
-logger = logging.getLogger(__name__)
+_registered: set[str] = set()  # The names that are ours, not the user's own.
 
 
-def _records(name: str) -> list[Record]:
-    dataset = load(name)
-    indices = {category["id"]: index for index, category in enumerate(dataset.categories)}
-    metadata = MetadataCatalog.get(name)
+def _set_classes(name: str, classes: Classes) -> None:
     # Metadata refuses a new value, but the files, or $DETECTRON2_DATASETS, may have changed.
-    vars(metadata).update(
-        thing_classes=[category["name"] for category in dataset.categories],
-        thing_dataset_id_to_contiguous_id=indices,
+    vars(MetadataCatalog.get(name)).update(
+        thing_classes=[label for _, label in classes],
+        thing_dataset_id_to_contiguous_id={number: n for n, (number, _) in enumerate(classes)},
     )
+
+
+def _read(name: str, for_scoring: bool) -> tuple[list[Record], Classes]:
+    dataset = load(name, for_scoring)
+    indices = {category["id"]: index for index, category in enumerate(dataset.categories)}
     annotations = dataset.by_image()
-    return [
+    records = [
         {key: value for key, value in image.items() if key != "id"}
         | {
             "image_id": image["id"],
@@ -39,12 +43,20 @@ def _records(name: str) -> list[Record]:
         }
         for image in dataset.images
     ]
+    return records, dataset.classes()
+
+
+def _records(name: str) -> list[Record]:
+    records, classes = _read(name, for_scoring=True)
+    _set_classes(name, classes)
+    return records
 
 
 def register(name: str) -> None:
     """Make a standard name, or the path of a folder or COCO file, known to Detectron2."""
     if name not in DatasetCatalog:
         DatasetCatalog.register(name, partial(_records, name))
+        _registered.add(name)
 
 
 def get_records(name: str) -> list[Record]:
@@ -64,76 +76,60 @@ def classes_of(name: str) -> Classes:
     return [[ids.get(index, index), name] for index, name in enumerate(names)]
 
 
-def joint_classes(sets: Sequence[Classes]) -> Classes:
-    """Sets with one class each are taken to mean the same one. Otherwise names decide."""
-    joint = list(sets[0])
-    if any(len(classes) > 1 for classes in sets):
-        for number, name in (entry for classes in sets[1:] for entry in classes):
-            if name not in (known for _, known in joint):
-                taken = [used for used, _ in joint]
-                joint.append([max(taken) + 1 if number in taken else number, name])
-    elif len(names := {classes[0][1] for classes in sets}) > 1:
-        logger.warning(
-            "Each set has one class, so %s are all taken as %r.", sorted(names), joint[0][1]
-        )
-    return joint
-
-
-def class_mapping(source: Classes, target: Classes, name: str) -> list[int]:
-    """For each class of `source`, its index in `target` or -1: by name, else by position."""
-    if source == target:
-        return list(range(len(source)))
-    names = [name for _, name in target]
-    mapping = [names.index(name) if name in names else -1 for _, name in source]
-    if max(mapping) >= 0:
-        return mapping
-    if len(source) != len(target):
-        raise InputError(
-            f"{name}: its classes {names} are not the model's {[name for _, name in source]}"
-        )
-    return list(range(len(source)))
+def _training_set(name: str) -> tuple[list[Record], Classes]:
+    if name in DatasetCatalog and name not in _registered:
+        return get_records(name), classes_of(name)
+    return _read(name, for_scoring=False)
 
 
 def training_records(names: Sequence[str]) -> tuple[list[Record], Classes]:
     """All sets' records, with category ids that index their joint classes."""
     if not names:
         raise InputError("no training data: give --train-data, or set DATASETS.TRAIN")
-    sets = {name: get_records(name) for name in names}
-    classes = joint_classes([classes_of(name) for name in names])
-    joined = []
-    for name, records in sets.items():
-        mapping = class_mapping(classes_of(name), classes, name)
+    sets = {name: _training_set(name) for name in names}
+    classes = joint_classes([own for _, own in sets.values()])
+    joined: list[Record] = []
+    for name, (records, own) in sets.items():
+        mapping = class_mapping(own, classes, name)
         for record in records:
             annotations = [
                 item | {"category_id": mapping[item["category_id"]]}
                 for item in record["annotations"]
             ]
             joined.append(record | {"annotations": annotations})
+    labelled = [record["file_name"] for record in joined if record["annotations"]]
+    if not labelled:
+        raise InputError(
+            f"{', '.join(names)}: no photo has an object, so there is nothing to learn to find. "
+            "Give object-free photos together with a labelled set"
+        )
+    bare = [record["file_name"] for records, own in sets.values() if not own for record in records]
+    refuse_labelled_copies(bare, labelled)
     return joined, classes
 
 
 def hold_out(records: list[Record], classes: Classes, share: float) -> list[Record]:
-    """Register a share of the photos, chosen by file name, as "holdout", and return the rest."""
-    aside: list[Record] = []
-    rest: list[Record] = []
-    for record in records:
-        chosen = name_number(record["file_name"]) < share * 2**32
-        (aside if chosen else rest).append(record)
+    """Register a share of the photos, chosen by file name, as "holdout", and return the rest.
+
+    Copies of one photo stay on one side, or the score would measure memory.
+    """
+    chosen = set()
+    for group in copy_groups(records):
+        if name_number(min(original_name(records[n]["file_name"]) for n in group)) < share * 2**32:
+            chosen.update(group)
+    aside = [record for index, record in enumerate(records) if index in chosen]
+    rest = [record for index, record in enumerate(records) if index not in chosen]
     if not aside or not rest:
         raise InputError(
-            f"DATASETS.HOLDOUT {share} leaves {len(aside)} of {len(records)} photos aside"
+            f"DATASETS.HOLDOUT {share} leaves {len(aside)} of {len(records)} photos aside, "
+            "with the copies of each photo kept together"
         )
     if "holdout" in DatasetCatalog:
         DatasetCatalog.remove("holdout")
     DatasetCatalog.register(
         "holdout", lambda: [r | {"image_id": n} for n, r in enumerate(aside, 1)]
     )
-    vars(MetadataCatalog.get("holdout")).update(
-        thing_classes=[name for _, name in classes],
-        thing_dataset_id_to_contiguous_id={
-            number: index for index, (number, _) in enumerate(classes)
-        },
-    )
+    _set_classes("holdout", classes)
     return rest
 
 

@@ -1,136 +1,223 @@
 """From a name or path to the data sets that it means."""
 
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..io.files import visible_files
+from ..io.files import PICTURE_FOLDERS, is_result_folder, visible_files
 from ..io.photos import PHOTO_SUFFIXES
-from ..io.rle import PREDICTIONS_MARK
-from .public_sets import (
-    JSON_NAMES,
-    LAYOUTS,
-    SOURCES,
-    STANDARD_NAMES,
-    find_standard,
-    standard_sources,
+from ..io.result_folder import CHECKED
+from . import yolo
+from .archives import unpacked
+from .json_kinds import coco_files, labelme_files
+from .mask_files import looks_like_mask
+from .object_free import possible_truth
+from .photo_search import json_source
+from .public_sets import LAYOUTS, SOURCES, STANDARD_NAMES, find_standard
+from .result_folders import is_guess
+from .source import (
+    INSTANCE_FOLDERS,
+    MASK_FOLDERS,
+    PHOTO_FOLDERS,
+    TEST_SPLITS,
+    TRAINING_SPLITS,
+    Source,
+    beside,
+    enclosing_photo_folder,
+    subfolder,
 )
-from .source import INSTANCE_FOLDERS, MASK_FOLDERS, PHOTO_FOLDERS, Source, beside, subfolder
 
-_JSON = frozenset({".json"})
+logger = logging.getLogger(__name__)
+
+_SPLITS = TRAINING_SPLITS + TEST_SPLITS
+_FORMS = (
+    "Expected a COCO JSON file, LabelMe files, a YOLO set, or a folder of photos "
+    f"({', '.join(PHOTO_FOLDERS)}) beside one of masks "
+    f"({', '.join(MASK_FOLDERS + INSTANCE_FOLDERS)})"
+)
 
 
-def locate(name: str) -> Source:
-    """A standard name under $DETECTRON2_DATASETS, a COCO JSON file, or a folder."""
+def locate(name: str, for_scoring: bool = False) -> Source:
+    """A standard name under $DETECTRON2_DATASETS, a file or a folder.
+
+    Of a set in splits, it is the training split, or else the test or validation split.
+    """
     if name in STANDARD_NAMES:
-        root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser().resolve()
-        if source := find_standard(root, name):
-            return source
-        places = ", ".join(layout.photos for layout in LAYOUTS if layout.dataset == name)
-        raise InputError(
-            f"{name}: no photos with masks or a JSON file under {root} ($DETECTRON2_DATASETS). "
-            f"Looked in {places}. Get the set from {SOURCES[name.split('_')[0]]}"
-        )
+        return _standard(name)
+    path = _path(name)
+    if len(found := _parts(path)) == 1:
+        return next(iter(found.values()))
+    if not found:
+        return _object_free(path, name, for_scoring)
+    for split in TEST_SPLITS if for_scoring else TRAINING_SPLITS:
+        if split in found:
+            logger.warning("%s: has the parts %s; taking %s.", name, ", ".join(found), split)
+            return found[split]
+    places = ", ".join(str(source.json or source.photos[0]) for source in found.values())
+    raise InputError(f"{name}: holds several data sets; name one of {places}")
+
+
+def _standard(name: str) -> Source:
+    root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser().resolve()
+    if source := find_standard(root, name):
+        return source
+    places = ", ".join(layout.photos for layout in LAYOUTS if layout.dataset == name)
+    raise InputError(
+        f"{name}: no photos with masks or a JSON file under {root} ($DETECTRON2_DATASETS). "
+        f"Looked in {places}. Get the set from {SOURCES[name.split('_')[0]]}"
+    )
+
+
+def _path(name: str) -> Path:
     path = Path(name).expanduser().resolve()
-    if path.is_file():
-        return _json_source(path)
-    if not path.is_dir():
+    if not name or not path.exists():
         raise InputError(
             f"{name}: no such file or folder, and not one of {', '.join(STANDARD_NAMES)}"
         )
-    if source := folder_source(path):
-        return source
-    raise InputError(
-        f"{name}: no data set here. Expected a COCO JSON file, or a folder of photos "
-        f"({', '.join(PHOTO_FOLDERS)}) beside one of masks "
-        f"({', '.join(MASK_FOLDERS + INSTANCE_FOLDERS)})"
-    )
+    return unpacked(path) if path.is_file() and path.suffix.lower() == ".zip" else path
+
+
+def _parts(path: Path) -> dict[str, Source]:
+    """The labelled sets that a path means: one, or each split by its name."""
+    if path.is_file():
+        is_yaml = path.suffix.lower() in (".yaml", ".yml")
+        return yolo.splits(path) if is_yaml else {"": json_source(path)}
+    if found := _parts_in(path):
+        return found
+    splits = {split: folder for split in _SPLITS if (folder := subfolder(path, [split]))}
+    found = {split: source for split, folder in splits.items() if (source := folder_source(folder))}
+    if not found and not is_result_folder(path) and any(labelme_files(path, recursive=True)):
+        return {"": Source((path,), form="labelme", labels=path)}
+    return found
+
+
+def _parts_in(folder: Path) -> dict[str, Source]:
+    """As `_parts`, but for what lies in the folder itself."""
+    source = _with_masks(folder)
+    if is_result_folder(folder):
+        if (folder / CHECKED).is_file():
+            return {"": Source((), folder / CHECKED)}
+        masks = visible_files(source.masks, PHOTO_SUFFIXES, True) if source.masks else []
+        if all(is_guess(mask, source.masks) for mask in masks) and not source.instances:
+            source = Source(source.photos)
+        if not source.photos:
+            return {}
+    files = coco_files(folder)
+    if len(files) == 1:
+        return {"": replace(source, json=files[0], photos=json_source(files[0]).photos)}
+    if source.labelled:
+        return {"": source}
+    if files:
+        return _subsets(files)
+    if (file := yolo.data_file(folder)) and (splits := yolo.splits(file)):
+        return splits
+    return {"": other} if (other := _with_label_files(folder, source)) else {}
+
+
+def _with_masks(folder: Path) -> Source:
+    photos = folder if folder.name.lower() in PHOTO_FOLDERS else subfolder(folder, PHOTO_FOLDERS)
+    if photos:
+        return beside(photos)
+    if top := enclosing_photo_folder(folder):
+        return beside(top, folder.relative_to(top))
+    return Source(())
+
+
+def _with_label_files(folder: Path, source: Source) -> Source | None:
+    places = (folder, *source.photos, *(folder / name for name in ("annotations", "labels")))
+    if any(any(labelme_files(place)) for place in places):
+        return Source(source.photos or (folder,), form="labelme", labels=folder)
+    if source.photos or visible_files(folder, PHOTO_SUFFIXES):
+        return yolo.yolo_source(source.photos[0] if source.photos else folder)
+    return None
+
+
+def _subsets(files: list[Path]) -> dict[str, Source]:
+    """Several COCO files are splits, or CVAT's subsets of one set, or the user must choose."""
+    words = [file.stem.lower().split("_")[-1].rstrip("0123456789") for file in files]
+    sources = [json_source(file) for file in files]
+    if len(set(words)) == len(words) and set(words) & set(_SPLITS):
+        return dict(zip(words, sources, strict=True))
+    photos = (file.parents[1] / "images" / file.stem.removeprefix("instances_") for file in files)
+    if not set(words) & set(_SPLITS) and all(folder.is_dir() for folder in photos):
+        return {"": Source((files[0].parents[1] / "images",), subsets=tuple(sources))}
+    return {file.name: source for file, source in zip(files, sources, strict=True)}
+
+
+def folder_source(folder: Path) -> Source | None:
+    """The labelled set in `folder`, which may also be its photo folder. Of several, the first."""
+    return next(iter(_parts_in(folder).values()), None)
+
+
+def _object_free(folder: Path, name: str, for_scoring: bool) -> Source:
+    if is_result_folder(folder):
+        raise InputError(
+            f"{name}: holds results of `predict`, but no checked photos. Check some in "
+            f"`mask2camouflage app {name}`, or if you have, run `mask2camouflage results {name}`"
+        )
+    if folder.name in PICTURE_FOLDERS and is_result_folder(folder.parent):
+        raise InputError(f"{name}: holds pictures that `predict` wrote, which are no data set")
+    if not visible_files(folder, PHOTO_SUFFIXES, recursive=True):
+        raise InputError(f"{name}: no data set here. {_FORMS}")
+    if doubt := possible_truth(folder, for_scoring) or _labelled_relative(folder):
+        raise InputError(
+            f"{name}: no data set here that can be read, and not taken as object-free photos, "
+            f"since {doubt} may hold their truth or be their set. {_FORMS}. "
+            "If no photo here shows an object, move them to a folder of their own"
+        )
+    return Source((folder,), form="object-free")
+
+
+def _labelled_relative(folder: Path) -> Path | None:
+    """The set of which this folder is a part that nobody has labelled yet."""
+    own = folder.parent if folder.name.lower() in PHOTO_FOLDERS else folder
+    relatives = [top.parent] if (top := enclosing_photo_folder(folder)) else []
+    if own != folder:
+        relatives.append(own)
+    if own.name.lower() in _SPLITS:
+        relatives += filter(None, (subfolder(own.parent, [split]) for split in _SPLITS))
+    return next(filter(folder_source, relatives), None)
 
 
 def truth_source(name: str) -> Source:
     """Like `locate`, but a bare folder of masks will do: each then stands in for its photo."""
     folder = Path(name).expanduser().resolve()
-    if (
-        name not in STANDARD_NAMES
-        and visible_files(folder, PHOTO_SUFFIXES)
-        and not json_files(folder)
-    ):
-        kind = folder.name.lower()
+    files = [] if name in STANDARD_NAMES else visible_files(folder, PHOTO_SUFFIXES)
+    kind = folder.name.lower()
+    if files and kind not in PHOTO_FOLDERS and not coco_files(folder):
         if kind in INSTANCE_FOLDERS:
             return Source((folder,), instances=folder)
-        if kind not in PHOTO_FOLDERS:
+        if kind in MASK_FOLDERS or sum(map(looks_like_mask, files[:9])) > len(files[:9]) / 2:
             return Source((folder,), masks=folder)
-    return locate(name)
+    return locate(name, for_scoring=True)
 
 
 def discover(name: str) -> dict[str, Source]:
-    """Every data set at or below a path, by a name that says where it is."""
-    root = Path(name).expanduser().resolve()
-    if name in STANDARD_NAMES or not root.is_dir():
+    """Every labelled set at or below a path, by a name that says where it is."""
+    if name in STANDARD_NAMES:
         return {name: locate(name)}
-    found = {known: source for known in STANDARD_NAMES if (source := find_standard(root, known))}
-    for folder in (root, *sorted(root.glob("[!._]*/")), *sorted(root.glob("[!._]*/[!._]*/"))):
-        files = json_files(folder)
-        places = files if len(files) > 1 else [folder]
-        for place in places:
-            source = folder_source(place) if place.is_dir() else _json_source(place)
-            if source and not any(_same_set(source, other) for other in found.values()):
-                found[str(Path(name, place.relative_to(root)))] = source
+    root, found = _path(name), {}
+    places = [root]
+    if root.is_dir() and not is_result_folder(root):
+        found = {known: s for known in STANDARD_NAMES if (s := find_standard(root, known))}
+        places += [*sorted(root.glob("[!._]*/")), *sorted(root.glob("[!._]*/[!._]*/"))]
+    for place in places:
+        if place != root and any(map(is_result_folder, (place, place.parent))):
+            continue
+        described = {source.labels for source in found.values()} - {None}
+        for part, source in (_parts_in(place) if place.is_dir() else _parts(place)).items():
+            known = any(_same_photos(source, other) for other in found.values())
+            if not known and source.labels not in described:
+                found[f"{Path(name, place.relative_to(root))} {part}".strip()] = source
     return found or {name: locate(name)}
 
 
-def _same_set(source: Source, other: Source) -> bool:
-    return source.json == other.json if source.json else source.photos[0] in other.photos
-
-
-def _json_source(file: Path) -> Source:
-    # annotations/instances_train.json goes with images/train in CVAT, and with train in COCO.
-    subset = file.stem.split("_")[-1]
-    folders = [
-        folder for parent in file.parents[:2] if (folder := subfolder(parent, PHOTO_FOLDERS))
-    ]
-    known = [
-        source.photos[0]
-        for name, files in JSON_NAMES.items()
-        if file.name in files
-        for root in file.parents[:4]
-        for source in standard_sources(root, name)
-    ]
-    places = [
-        *known,
-        file.parent,
-        *(folder / subset for folder in (*folders, *file.parents[:2])),
-        *folders,
-        *file.parents[1:2],
-    ]
-    return Source(tuple(filter(Path.is_dir, places)), file)
-
-
-def _is_coco(file: Path) -> bool:
-    content = file.read_bytes()
-    # What `predict` wrote is truth only if the user names it.
-    return (
-        b'"annotations"' in content
-        and b'"images"' in content
-        and PREDICTIONS_MARK.encode() not in content
-    )
-
-
-def folder_source(folder: Path) -> Source | None:
-    """The one data set in `folder`, which may also be its photo folder."""
-    photos = folder if folder.name.lower() in PHOTO_FOLDERS else subfolder(folder, PHOTO_FOLDERS)
-    source = beside(photos) if photos else Source(())
-    files = json_files(folder)
-    if len(files) > 1 and not source.labelled:
-        raise InputError(
-            f"{folder}: holds several COCO files; name one of {', '.join(map(str, files))}"
-        )
-    if len(files) == 1:
-        return replace(source, json=files[0], photos=_json_source(files[0]).photos)
-    return source if source.labelled else None
-
-
-def json_files(folder: Path) -> list[Path]:
-    files = visible_files(folder, _JSON) + visible_files(folder / "annotations", _JSON)
-    return [file for file in files if _is_coco(file)]
+def _same_photos(source: Source, other: Source) -> bool:
+    if source.json:
+        return any(source.json == part.json for part in (other, *other.subsets))
+    photos = source.photos[0]
+    if other.json:
+        return photos in other.photos
+    return any(photos.is_relative_to(p) or p.is_relative_to(photos) for p in other.photos)

@@ -1,6 +1,7 @@
 """`mask2camouflage data convert`. It touches no file of the user's."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
@@ -18,8 +19,8 @@ def convert(name: str, output: Path) -> int:
     refuse_existing(output)
     coco = load(name).coco()
     for image in coco["images"]:
-        image["file_name"] = Path(
-            os.path.relpath(image["file_name"], output.resolve().parent)
-        ).as_posix()
+        with suppress(ValueError):  # On Windows, no relative path leads to another drive.
+            image["file_name"] = os.path.relpath(image["file_name"], output.resolve().parent)
+        image["file_name"] = Path(image["file_name"]).as_posix()
     write_json(output, coco)
     return len(coco["images"])

@@ -25,7 +25,7 @@ from support import (
 from mask2camouflage import InputError, Predictor
 from mask2camouflage.config import detectron2_config
 from mask2camouflage.data import mask_folders
-from mask2camouflage.data.catalog import joint_classes, training_records
+from mask2camouflage.data.catalog import training_records
 from mask2camouflage.data.loading import load
 from mask2camouflage.data.mappers import TrainingMapper
 from mask2camouflage.data.synthetic import make_scene
@@ -275,21 +275,12 @@ def test_every_kind_of_annotation_trains_and_scores_with_its_own_ids(ids, tiny_w
     assert {record["category_id"] for record in predictor(PHOTO).to_coco()} <= set(ids)
 
 
-def test_classes_of_several_sets_join_by_name():
-    assert joint_classes([[[1, "moth"]], [[0, "foreground"]]]) == [[1, "moth"]]
-    assert joint_classes([[[1, "moth"], [2, "owl"]], [[1, "owl"], [2, "cod"]]]) == [
-        [1, "moth"],
-        [2, "owl"],
-        [3, "cod"],
-    ]
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda c: c.pop("images"), "'images' is missing"),
         (lambda c: c["images"][0].update(file_name="gone.jpg"), "gone.jpg.*not found"),
-        (lambda c: c["annotations"][0].update(segmentation=[]), "a.jpg.*no mask"),
+        (lambda c: c["annotations"][0].update(segmentation=[], bbox=[]), "a.jpg.*no mask"),
         (lambda c: c["annotations"][0].update(category_id=9), r"\[9\], which are not listed"),
         (lambda c: c["annotations"][0].update(image_id=9), "not listed"),
         (
@@ -447,7 +438,7 @@ def test_a_second_start_decodes_no_mask_unless_one_changed(tmp_path, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(mask_folders, "read_mask", None)
         assert load(str(tmp_path)) == first
-    assert np.array_equal(masks_of(pair(tmp_path, ~MASK)), [~MASK])
+    assert np.array_equal(masks_of(pair(tmp_path, MASK[::-1])), [MASK[::-1]])
 
 
 def test_the_odd_files():
