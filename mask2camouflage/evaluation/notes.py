@@ -1,0 +1,31 @@
+"""What must be said beside a score, because of the truth that it rests on."""
+
+from collections.abc import Sequence
+
+from ..aliases import Record
+from ..config.zoo import DEFAULT_THRESHOLD
+from ..data.dataset import has_foreground
+
+CLASSLESS = "The predictions have no classes, so AP takes all the truth's classes as one."
+
+
+def score_notes(records: Sequence[Record], ap: bool = True, binary: bool = True) -> list[str]:
+    """`ap` and `binary` say which kinds of score are shown."""
+    notes, total = [], len(records)
+    merged = sum(bool(record.get("binary") and record["annotations"]) for record in records)
+    if ap and merged:
+        notes.append(
+            f"This is not the papers' AP: {merged} of {total} photos have only a binary mask, "
+            "which counts as one object."
+        )
+    if ap and (empty := sum(not record["annotations"] for record in records)):
+        notes.append(
+            f"False alarms are the percentage of the {empty} object-free photos with a find that "
+            f"scores {DEFAULT_THRESHOLD} or more."
+        )
+    boxed = sum(not has_foreground(record, record["annotations"]) for record in records)
+    if binary and boxed:
+        notes.append(
+            f"The binary metrics leave out {boxed} of {total} photos: an object has only a box."
+        )
+    return notes
