@@ -1,7 +1,6 @@
 """`mask2camouflage evaluate`."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,14 @@ from .arguments import DATA_HELP, add_command
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    from ..evaluation.report import table, write_report
+    from ..evaluation.report import as_json, report_folder, table, write_report
     from ..evaluation.saved_results import evaluate
 
+    files = report_folder(args.output) if args.output else None
     report = evaluate(args.predictions, args.truth, args.allow_empty)
-    print(json.dumps(report.summary) if args.json else table(report))
-    if args.output:
-        write_report(report, args.output)
+    print(as_json(report) if args.json else table(report))
+    if files:
+        write_report(report, files)
 
 
 def add_to(commands: Any) -> None:

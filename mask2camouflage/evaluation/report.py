@@ -1,6 +1,7 @@
 """The table and the files of `mask2camouflage evaluate`."""
 
 import csv
+import json
 from pathlib import Path
 
 from PIL import Image
@@ -9,8 +10,10 @@ from ..data.dataset import foreground_of
 from ..errors import require
 from ..inference.drawing import contact_sheet
 from ..io import rle
-from ..io.files import atomic, write_json
+from ..io.files import spreadsheet_text
+from ..io.own_files import OwnFiles
 from ..io.photos import read_photo
+from .binary import NAMES
 from .saved_results import Report
 
 WORST_SHOWN = 12
@@ -18,48 +21,71 @@ WORST_SHOWN = 12
 
 def table(report: Report) -> str:
     cells = {"photos": str(len(report.rows))} | {
-        name: f"{value:.1f}" if name.startswith("AP") else f"{value:.3f}"
+        name: f"{value:.3f}" if name in NAMES else f"{value:.1f}"
         for name, value in report.summary.items()
     }
-    return "\n".join("".join(f"{cell:>7}" for cell in row) for row in (cells, cells.values()))
+    widths = [max(7, len(name) + 1) for name in cells]
+    rows = ("".join(map(str.rjust, row, widths)) for row in (cells, cells.values()))
+    return "\n".join([*rows, *report.notes])
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a name such as "=1+1.jpg" as a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def as_json(report: Report) -> str:
+    return json.dumps(report.summary | ({"notes": report.notes} if report.notes else {}))
 
 
-def write_report(report: Report, folder: Path) -> None:
+def report_folder(folder: Path) -> OwnFiles:
+    """Refuses at once, not after the scoring, if a file there may not be replaced."""
     require("matplotlib", "drawing curves")
-    from matplotlib.figure import Figure
+    files = OwnFiles(folder, "evaluate")
+    files.check(*_WRITERS)
+    return files
 
-    images = report.truth.images
-    names = [Path(image["file_name"]).name for image in images]
-    write_json(folder / "scores.json", report.summary)
-    with (
-        atomic(folder / "per_image.csv") as scratch,
-        scratch.open("w", newline="", encoding="utf-8-sig") as file,
-    ):
+
+def write_report(report: Report, files: OwnFiles) -> None:
+    for name, write in _WRITERS.items():
+        with files.writing(name) as scratch:
+            write(report, scratch)
+
+
+def _write_scores(report: Report, path: Path) -> None:
+    path.write_text(as_json(report))
+
+
+def _write_rows(report: Report, path: Path) -> None:
+    # With subfolders, since their photos' names may be the same.
+    photos = [Path(image["file_name"]).parts for image in report.truth.images]
+    folders = zip(*(parts[:-1] for parts in photos), strict=False)
+    shared = [*(len(set(names)) == 1 for names in folders), False].index(False)
+    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
         writer = csv.DictWriter(file, ["image", *report.rows[0]])
         writer.writeheader()
-        writer.writerows(
-            {"image": _as_text(name), **row} for name, row in zip(names, report.rows, strict=True)
-        )
+        for parts, row in zip(photos, report.rows, strict=True):
+            writer.writerow({"image": spreadsheet_text("/".join(parts[shared:])), **row})
 
-    with (folder / "precision_recall.csv").open("w", newline="") as file:
-        points = (
-            (label, *point)
-            for label, curve in report.curves.items()
-            for point in zip(*curve, strict=True)
-        )
+
+def _write_points(report: Report, path: Path) -> None:
+    points = (
+        (label, *point)
+        for label, curve in report.curves.items()
+        for point in zip(*curve, strict=True)
+    )
+    with path.open("w", newline="") as file:
         csv.writer(file).writerows([("curve", "recall", "precision"), *points])
+
+
+def _draw_curves(report: Report, path: Path) -> None:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(5, 4), layout="tight")
     axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     for label, curve in report.curves.items():
         axes.plot(*curve, label=label)
-    axes.legend()
-    figure.savefig(folder / "precision_recall.png", dpi=150)
+        axes.legend()
+    figure.savefig(path, dpi=150)
 
+
+def _draw_worst(report: Report, path: Path) -> None:
+    images = report.truth.images
     measure, annotations, tiles = next(iter(report.rows[0])), report.truth.by_image(), []
     for row in sorted(range(len(images)), key=lambda row: report.rows[row][measure])[:WORST_SHOWN]:
         image = images[row]
@@ -67,8 +93,17 @@ def write_report(report: Report, folder: Path) -> None:
         photo = read_photo(image["file_name"]) if Path(image["file_name"]).is_file() else truth
         score = f"prediction: {measure} {report.rows[row][measure]:.3f}"
         tiles += [
-            (photo, names[row]),
+            (photo, Path(image["file_name"]).name),
             (truth, "truth"),
             (Image.fromarray(report.prediction(row)), score),
         ]
-    contact_sheet(tiles, 6).save(folder / "worst.jpg", quality=90)
+    contact_sheet(tiles, 6).save(path, quality=90)
+
+
+_WRITERS = {
+    "scores.json": _write_scores,
+    "per_image.csv": _write_rows,
+    "precision_recall.csv": _write_points,
+    "precision_recall.png": _draw_curves,
+    "worst.jpg": _draw_worst,
+}

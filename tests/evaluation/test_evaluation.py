@@ -100,8 +100,9 @@ def test_maps_with_a_report(tmp_path, capsys):
 
 def test_coco_results(scenes, tmp_path, capsys):
     perfect = [
-        annotation | {"score": 0.9, "category_id": 0}
-        for annotation in load(str(scenes)).annotations
+        annotation | {"score": 0.9, "category_id": 0, "file_name": record["file_name"]}
+        for record in load(str(scenes)).records()
+        for annotation in record["annotations"]
     ]
     file = tmp_path / "results.json"
     file.write_text(json.dumps(perfect))
@@ -114,7 +115,7 @@ def test_coco_results(scenes, tmp_path, capsys):
     scores = evaluated(capsys, file, scenes, "--allow-empty", "--output", tmp_path)
     assert scores["AP"] == pytest.approx(100 * len(some) / len(perfect), abs=1)
     assert "scene_0000.png,0.0," in (tmp_path / "per_image.csv").read_text()
-    file.write_text('[{"image_id": 1}]')
+    file.write_text('[{"image_id": "scene_0000"}]')
     with pytest.raises(SystemExit, match="not COCO results"):
         command("evaluate", file, scenes, "--allow-empty")
 
@@ -134,5 +135,6 @@ def test_predict_then_evaluate_gives_the_trainers_scores(
     )
     assert evaluated(capsys, tmp_path, scenes) == pytest.approx(overfitted[1]["binary"], abs=1e-4)
     (saved,) = overfitted[0].glob("inference/*/coco_instances_results.json")
+    command("data", "convert", scenes, "--output", truth := tmp_path / "truth.json")
     for file in (tmp_path / "predictions.json", saved):
-        assert evaluated(capsys, file, scenes)["AP"] == pytest.approx(overfitted[1]["segm"]["AP"])
+        assert evaluated(capsys, file, truth)["AP"] == pytest.approx(overfitted[1]["segm"]["AP"])
