@@ -27,6 +27,9 @@ from .preprocess import padded_shape
 
 # The mean difference from PyTorch's logits that passes, as a share of their mean size.
 FLOAT_TOLERANCE, INT8_TOLERANCE = 2e-3, 0.25
+# Free sizes, in units of the padding. At the traced one no map has a side of 1, which tracing would
+# take for a constant. The probes' batches and sizes are other ones, down to the smallest.
+_TRACED, _PROBED = (8, 10), ((1, 13, 9), (3, 1, 3))
 
 
 def export_model(
@@ -104,19 +107,24 @@ def _export_onnx(cfg: CfgNode, weights: Weights, output: Path, int8: bool) -> st
         probes = [_probe(1, traced), _probe(3, traced)]
     else:
         axes |= {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
-        traced = (8 * multiple, 10 * multiple)
-        probes = [_probe(1, (13 * multiple, 9 * multiple)), _probe(3, (multiple, 3 * multiple))]
+        traced = (_TRACED[0] * multiple, _TRACED[1] * multiple)
+        probes = [_probe(n, (rows * multiple, columns * multiple)) for n, rows, columns in _PROBED]
 
     with _quietly(), torch.no_grad():
         names = list(network(probes[0]))
-        program: Any = torch.onnx.export(
-            network,
-            (_probe(2, traced),),
-            input_names=["images"],
-            output_names=names,
-            dynamic_shapes=(axes,),
-            verbose=False,
-        )
+        try:
+            program: Any = torch.onnx.export(
+                network,
+                (_probe(2, traced),),
+                input_names=["images"],
+                output_names=names,
+                dynamic_shapes=(axes,),
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            advice = "" if square else ". A config that sets INPUT.SQUARE_SIZE may help"
+            raise InputError(f"{weights.path}: has no ONNX form ({cause}){advice}") from error
     graph = program.model_proto
     for node in graph.graph.node:  # Stack traces, with this machine's paths.
         del node.metadata_props[:]

@@ -38,8 +38,6 @@ class PatchTrunk(TimmTrunk):
     The last `tuned_blocks` learn, through adapters, and only they are dropped at random.
     """
 
-    traces_at_free_size = False  # Positions are resampled for a grid whose size tracing fixes.
-
     def __init__(
         self,
         name: str,
@@ -62,6 +60,8 @@ class PatchTrunk(TimmTrunk):
         self.size_divisibility = 2 * self.patch  # The 0.5x view needs whole patches too.
         if not getattr(self.net, "dynamic_img_size", False):
             self.sizes = SizeRule(only=tuple(self.net.patch_embed.img_size))
+        # Rotary positions are computed for a grid whose size tracing would fix.
+        self.traces_at_free_size = not (self.sizes.only or getattr(self.net, "rope", None))
         self.freeze()
         replace_modules(self.net, Block, fused)
         for index, block in enumerate(self.net.blocks):
