@@ -1,7 +1,6 @@
 """Finding copies of one photo: resized, re-encoded or mirrored."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,8 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.cluster.hierarchy import DisjointSet
 from tqdm import tqdm
 
 from ..aliases import Record
@@ -88,12 +86,10 @@ def copy_groups(records: Sequence[Record]) -> list[list[int]]:
         alike = np.maximum(rows @ table.T, rows @ mirrored.T) > SAME_CORRELATION
         pairs = (np.argwhere(alike) + np.array([start, 0])).tolist()
         links += [(a, b) for a, b in pairs if a < b and _same_objects(extents[a], extents[b])]
-    ends = np.array(links, int).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(files),) * 2)
-    groups = defaultdict(list)
-    for index, group in enumerate(connected_components(graph, directed=False)[1]):
-        groups[group].append(index)
-    return list(groups.values())
+    groups = DisjointSet(range(len(files)))
+    for link in links:
+        groups.merge(*link)
+    return [sorted(group) for group in groups.subsets()]
 
 
 def _same_objects(one: np.ndarray | None, other: np.ndarray | None) -> bool:
