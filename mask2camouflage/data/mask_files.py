@@ -1,5 +1,6 @@
 """The pixels of a mask file, before anything is decided about them."""
 
+import functools
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,13 +28,16 @@ class MaskFile(NamedTuple):
 
     def distance(self, colour: Colour) -> np.ndarray:
         """How far each pixel is from `colour`, in the channel where it is furthest."""
-        bands = np.moveaxis(self.colours, -1, 0)
+        bands = list(np.moveaxis(self.colours, -1, 0))
         if colour != BLACK:
-            bands = np.abs(bands - np.array(colour, np.float32)[:, None, None])
-        return np.asarray(np.maximum.reduce(list(bands)))
+            bands = [np.abs(bands[n % len(bands)] - np.float32(colour[n])) for n in range(3)]
+        return functools.reduce(np.maximum, bands)
 
     def has_colour(self, colour: Colour) -> np.ndarray:
-        return np.asarray(np.abs(self.distance(colour)) <= JPEG_NOISE * self.lossy)
+        if self.lossy:
+            return self.distance(colour) <= JPEG_NOISE
+        bands = np.moveaxis(self.colours, -1, 0)
+        return np.asarray(np.all([bands[n % len(bands)] == colour[n] for n in range(3)], axis=0))
 
     def labels(self) -> np.ndarray:
         """One number for each value or colour."""

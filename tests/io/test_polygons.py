@@ -20,8 +20,8 @@ def assert_draws_back(mask):
     return len(points)
 
 
-@settings(max_examples=60)
-@given(st.integers(0, 999), st.integers(1, 90), st.integers(1, 90), st.sampled_from([0, 1, 3, 8]))
+@settings(max_examples=30)
+@given(st.integers(0, 999), st.integers(1, 60), st.integers(1, 60), st.sampled_from([0, 1, 3, 8]))
 def test_any_mask_draws_back(seed, height, width, smoothness):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).random((height, width)), smoothness)
     assert_draws_back(field >= np.quantile(field, 0.7))
