@@ -4,7 +4,12 @@ VENV := $(CURDIR)/.venv
 RUN := "$(VENV)/bin/python"
 MICROMAMBA := $(or $(shell command -v micromamba),$(CURDIR)/.bootstrap/conda/bin/micromamba)
 
-.PHONY: install demo test lint
+# One thread for each worker: more only fight over the cores.
+PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist worksteal
+PIP := $(RUN) -m pip install --quiet --root-user-action ignore
+EXTRAS := app,research,onnx
+
+.PHONY: install demo test test-lowest lint
 install: .venv/.installed
 
 # INPUT is one file, folder or pattern. It reaches the shell as a variable, so any name is safe.
@@ -13,7 +18,13 @@ demo: .venv/.installed
 	$(RUN) demo/demo.py $${PHOTOS:+--input "$$PHOTOS"}
 
 test: .venv/.installed-dev
-	$(RUN) -m pytest
+	$(PYTEST)
+
+# A few tests of each dependency's use, with its lowest allowed version ahead of the installed one.
+test-lowest: .venv/.lowest
+	PYTHONPATH="$(VENV)/lowest" $(PYTEST) tests/io tests/survey/test_job.py \
+		tests/data/test_background.py tests/data/test_copies.py tests/data/test_formats.py \
+		tests/inference/test_predictor.py
 
 lint: .venv/.installed-dev
 	$(RUN) -m ruff check .
@@ -28,9 +39,15 @@ lint: .venv/.installed-dev
 	touch $@
 
 .venv/.installed: .venv/.conda pyproject.toml setup.py
-	$(RUN) -m pip install --quiet --root-user-action ignore --editable ".[research,onnx]"
+	$(PIP) --editable ".[$(EXTRAS)]"
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(RUN) -m pip install --quiet --root-user-action ignore --editable ".[research,onnx,dev]"
+	$(PIP) --editable ".[$(EXTRAS),dev]"
+	touch $@
+
+.venv/.lowest: .venv/.installed-dev tools/lowest_versions.py
+	rm -rf .venv/lowest
+	$(RUN) tools/lowest_versions.py > .venv/lowest.txt
+	$(PIP) --target .venv/lowest --no-deps --no-compile --only-binary :all: -r .venv/lowest.txt
 	touch $@
