@@ -22,6 +22,12 @@ PREVIEW_SIDE = 640
 PREVIEW, FOREGROUND = "preview.jpg", "foreground.png"
 
 
+class LostBundleError(InputError):
+    def __init__(self, path: Path, cause: Exception) -> None:
+        super().__init__(f"{path}: this stored result is damaged ({cause})")
+        self.bundle = path.stem
+
+
 class Spot(NamedTuple):
     """One mask's measures."""
 
@@ -99,7 +105,7 @@ class Bundle:
         try:
             yield
         except (FileNotFoundError, zipfile.BadZipFile) as error:
-            raise InputError(f"{self.path}: this stored result is damaged ({error})") from error
+            raise LostBundleError(self.path, error) from error
 
     def _read(self, member: str) -> bytes:
         with self._reading():

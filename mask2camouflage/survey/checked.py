@@ -31,7 +31,9 @@ class CheckedSet:
 
     def _write(self) -> None:
         store = self.store
-        entries = [entry for entry in store.entries(checked=True) if not entry.is_video]
+        entries = [
+            entry for entry in store.entries(checked=True) if not (entry.is_video or entry.failed)
+        ]
         if not entries:
             self.withdraw()
             return

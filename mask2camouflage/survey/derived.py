@@ -2,13 +2,28 @@
 
 from collections.abc import Callable, Iterable
 
+from ..errors import InputError
+from ..io.own_files import OwnFiles
 from ..io.result_folder import PREDICTIONS, listings
+from .bundles import LostBundleError
 from .checked import CheckedSet
 from .coco import write_results
 from .entries import Entry
 from .pictures import Pictures
+from .released import json_still_holds
 from .store import Store
 from .tables import COLUMNS, Tables
+
+
+def _write_listings(store: Store, files: OwnFiles, pictures: Pictures) -> None:
+    tables = Tables(store)
+    for table in COLUMNS:
+        with files.writing_beside(f"{table}.csv") as scratch:
+            tables.write(table, scratch)
+    if not json_still_holds(store, tables.entries):
+        with files.writing_beside(PREDICTIONS) as scratch:
+            write_results(store, tables.entries, scratch, pictures)
+    CheckedSet(store).write()
 
 
 def update_listings(store: Store, pictures: Pictures | None = None) -> list[str]:
@@ -17,13 +32,12 @@ def update_listings(store: Store, pictures: Pictures | None = None) -> list[str]
     store.append({"finished": True})
     # Whoever else finished meanwhile may have written first, and we have then replaced the newer.
     while seen != store.milestones:
-        seen, tables = store.milestones, Tables(store)
-        for table in COLUMNS:
-            with files.writing_beside(f"{table}.csv") as scratch:
-                tables.write(table, scratch)
-        with files.writing_beside(PREDICTIONS) as scratch:
-            write_results(store, tables.entries, scratch, pictures)
-        CheckedSet(store).write()
+        seen = store.milestones
+        try:
+            _write_listings(store, files, pictures)
+        except LostBundleError as lost:
+            store.write_off(lost)
+            seen = -1
         store.refresh()
     return [
         f"{store.folder / name} is not ours to replace, as it is open or changed; see {other}"
@@ -34,10 +48,15 @@ def update_listings(store: Store, pictures: Pictures | None = None) -> list[str]
 def update_all(store: Store, watch: Callable[[list[Entry]], Iterable[Entry]] = iter) -> list[str]:
     """Pictures too, where they are out of date. `watch` may show progress, or end early."""
     store.refresh()
-    pictures = Pictures(store)
+    pictures, notes = Pictures(store), []
     try:
         for entry in watch(store.entries()):
-            pictures.update(store.entry(entry.id))
+            try:
+                pictures.update(store.entry(entry.id))
+            except LostBundleError as lost:
+                store.write_off(lost)
+            except InputError as error:
+                notes.append(f"{error}, so its overlay was not redone")
     finally:
-        notes = update_listings(store, pictures)
+        notes += update_listings(store, pictures)
     return notes

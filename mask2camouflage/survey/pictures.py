@@ -120,7 +120,7 @@ class Pictures:
 
     def update(self, entry: Entry, photo: Image.Image | None = None) -> None:
         """Write those of its pictures that are absent or out of date."""
-        if entry.failed:
+        if entry.failed or self.store.is_as_released(entry):
             return
         frames = self.store.frames(entry)
         left_out = entry.skip_empty and not any(frame.finds for frame in frames)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from ..io.files import RELEASED_RECORD, atomic, content_hash, digest, read_json
 from ..io.result_folder import PREDICTIONS, listings
 from ..io.video import USUAL_RATE, Video
 from .bundles import measured, writing_bundle
-from .entries import Outcome, file_stamp
+from .entries import Entry, Outcome, file_stamp
 from .identity import claim, is_released_original, place_of
 from .inputs import Item
 from .store import Store
@@ -102,6 +102,13 @@ def _take_over(
     )
 
 
+def json_still_holds(store: Store, entries: Sequence[Entry]) -> bool:
+    """Until the folder is added to or changed, its predictions.json is left alone too."""
+    return all(map(store.is_as_released, entries)) and bool(
+        listings(store.folder).find(PREDICTIONS, MODEL)
+    )
+
+
 def take_over(store: Store) -> None:
     """Copy its results into the record, once. Its own files are only read."""
     if store.setting("taken_over") or not (store.folder / RELEASED_RECORD).is_dir():
@@ -119,5 +126,7 @@ def take_over(store: Store) -> None:
         # It has always listed the whole folder, so it goes on doing so.
         with atomic(store.home / KEPT_PREDICTIONS) as scratch:
             shutil.copyfile(store.folder / PREDICTIONS, scratch)
-        listings(store.folder).adopt(PREDICTIONS, ours=True)
+        listings(store.folder).adopt(PREDICTIONS, MODEL, ours=True)
+        if any(isinstance(row["segmentation"], list) for row in listed["annotations"]):
+            store.change_setting("polygons", True)
     store.change_setting("taken_over", True)

@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..io import rle
 from ..io.files import content_hash
 from ..io.photos import read_photo
-from .bundles import PREVIEW, Bundle, jpeg_preview
+from .bundles import PREVIEW, Bundle, LostBundleError, jpeg_preview
 from .entries import ACCEPTED, Entry, Find, Frame, Subject, file_stamp
 from .record import Record
 
@@ -95,6 +95,15 @@ class Store(Record):
         if entry.outcome.problem:
             return "failed" if entry.failed else "damaged"
         return "found" if self.counted(entry, threshold) else "empty"
+
+    def is_as_released(self, entry: Entry) -> bool:
+        """Whether the files that version 0.1 wrote for it still say all there is to say."""
+        return (
+            bool(entry.released)
+            and entry.released == entry.outcome.bundle
+            and not entry.decisions
+            and len(self.counted(entry)) == len(entry.outcome.objects)
+        )
 
     def frames(
         self,
@@ -185,6 +194,15 @@ class Store(Record):
     def small_picture(self, entry: Entry, frame: int = 0) -> Image.Image | None:
         preview = self.preview(entry, frame)
         return Image.open(io.BytesIO(preview)) if preview else None
+
+    def write_off(self, lost: LostBundleError) -> None:
+        """A power cut can take a result that was just written. Its file then counts as failed."""
+        entries = [entry for entry in self.entries() if entry.outcome.bundle == lost.bundle]
+        if not entries:
+            raise lost
+        for entry in entries:
+            problem = "its stored result is damaged; predict it again"
+            self.append({"entry": entry.id, "outcome": {"problem": problem}})
 
     def places(self, entry: Entry) -> list[Path]:
         """Where its file may be: as it lay from this folder, and by its full path."""

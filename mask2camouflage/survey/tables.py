@@ -93,7 +93,9 @@ class Tables:
                     "best_score": _score(store.best_score(entry)),
                     "classes": _classes([counted]),
                     "event": events[entry.id],
-                    "threshold": _score(max(entry.threshold, outcome.floor)),
+                    "threshold": None
+                    if store.is_as_released(entry)  # Version 0.1 did not say.
+                    else _score(max(entry.threshold, outcome.floor)),
                     "model": store.models.get(outcome.model, {}).get("title"),
                     "width": outcome.width,
                     "height": outcome.height,
