@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from operator import itemgetter
 
 import numpy as np
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
-from support import PHOTO, WIDE, command, save, snapshot
+from support import PHOTO, WIDE, command, run_job, run_python, save, snapshot, staged
 
 from mask2camouflage import Predictor
 from mask2camouflage.io import rle
@@ -118,3 +119,26 @@ def test_video(tiny_weights, clip, tmp_path, capsys):
     coco = COCO(tmp_path / "out/predictions.json")
     assert [image["frame"] for image in coco.imgs.values()] == list(range(5)) and coco.anns
     assert len(list((tmp_path / "out/masks/clip é").iterdir())) == 5
+
+
+def test_a_stored_result_gives_the_predictors_at_any_threshold(tiny_weights, tmp_path):
+    save(tmp_path / "a.png", PHOTO)
+    out = tmp_path / "out"
+    command("predict", tmp_path / "a.png", "--model", tiny_weights, "-o", out, "--threshold", 0)
+    for threshold in (0, 0.01, 0.5, 1):
+        command("results", out, "--threshold", threshold)
+        rows = json.loads((out / "predictions.json").read_text())["annotations"]
+        expected = Predictor(tiny_weights, threshold=threshold)(PHOTO)
+        keys = ("score", "segmentation", "area", "bbox", "category_id")
+        assert list(map(itemgetter(*keys), rows)) == list(
+            map(itemgetter(*keys), expected.to_coco())
+        )
+    assert np.array_equal(Image.open(out / "foreground/a.png"), np.uint8(expected.foreground * 255))
+
+
+def test_results_needs_no_torch(tmp_path):
+    save(tmp_path / "a.png", staged((2, 2, 8, 0.9)))
+    run_job(tmp_path / "out", tmp_path / "a.png")
+    script = "import sys; sys.modules['torch'] = None; from mask2camouflage.cli import main; main()"
+    line = ("results", tmp_path / "out", "--format", "yolo", "-o", tmp_path / "yolo")
+    assert "1 with finds" in run_python("-c", script, *line).stdout
