@@ -1,7 +1,9 @@
+import json
 import os
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from PIL import Image
 from support import PHOTO, TINY, train_net
@@ -35,19 +37,33 @@ def seeded():
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scenes")
-    write_scenes(folder, 4, size=64)
+def run_folder(tmp_path_factory):
+    """One folder for all of pytest-xdist's workers, whose own lie inside it."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def scenes(run_folder):
+    folder = run_folder / "scenes"
+    with FileLock(run_folder / "scenes.lock"):
+        if not folder.exists():
+            write_scenes(folder, 4, size=64)
     return folder
 
 
 @pytest.fixture(scope="session")
-def overfitted(scenes, tmp_path_factory):
+def overfitted(scenes, run_folder):
     """The output folder and the scores of a small model that has learned `scenes` by heart."""
-    folder = tmp_path_factory.mktemp("overfitted")
-    data = ("--train-data", scenes, "--test-data", scenes)
-    scores = train_net("--config-file", TINY, *data, "OUTPUT_DIR", folder, "SOLVER.MAX_ITER", 250)
-    return folder, scores[str(scenes)]
+    folder, saved = run_folder / "overfitted", run_folder / "overfitted.json"
+    with FileLock(run_folder / "overfitted.lock"):
+        if not saved.exists():
+            data = ("--train-data", scenes, "--test-data", scenes)
+            scores = train_net(
+                "--config-file", TINY, *data, "OUTPUT_DIR", folder, "SOLVER.MAX_ITER", 250
+            )
+            saved.write_text(json.dumps(scores[str(scenes)]))
+    return folder, json.loads(saved.read_text())
 
 
 @pytest.fixture(scope="session")

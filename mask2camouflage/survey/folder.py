@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data.layouts import INSTANCE_FOLDERS, MASK_FOLDERS, folder_source
+from ..data.layouts import folder_source
+from ..data.source import INSTANCE_FOLDERS, MASK_FOLDERS
 from ..errors import InputError
 from ..io.files import PICTURE_FOLDERS, RECORD, is_result_folder
 from ..io.result_folder import PREDICTIONS
