@@ -76,7 +76,7 @@ def _warped(scene: Scene, matrix: np.ndarray, size: Size, border: int) -> Scene:
 def _window(
     scene: Scene, corner: np.ndarray, sides: np.ndarray, size: Size, tilt: float = 0.0
 ) -> Scene:
-    matrix = cv2.getRotationMatrix2D(tuple(corner + sides / 2), tilt, 1.0)
+    matrix: np.ndarray = cv2.getRotationMatrix2D(tuple(corner + sides / 2), tilt, 1.0)
     matrix[:, 2] -= corner - 0.5  # OpenCV counts from a pixel's centre.
     matrix *= (size / sides)[:, None]
     matrix[:, 2] -= 0.5
@@ -149,7 +149,7 @@ def _placement(scene: Scene, animal: Scene, draw: Draw) -> np.ndarray:
         centre = their_corner + their_sides / 2 + reach * (np.cos(angle), np.sin(angle))
         centre = np.clip(centre, 0.08 * frame, 0.92 * frame)
     middle = corner + sides / 2
-    matrix = cv2.getRotationMatrix2D(tuple(middle), rng.uniform(-45, 45), scale)
+    matrix: np.ndarray = cv2.getRotationMatrix2D(tuple(middle), rng.uniform(-45, 45), scale)
     matrix[:, 2] -= middle
     if rng.random() < 0.5 and draw.flip != "none":
         matrix[int(draw.flip == "vertical")] *= -1

@@ -10,14 +10,13 @@ from detectron2.data import transforms
 from detectron2.structures import BitMasks, Boxes, Instances
 
 from ..aliases import Record
-from ..errors import InputError
+from ..errors import InputError, check_choice
 from ..inference.parts import split_distant_parts
 from ..inference.pipeline import build_resizer, fed_size
 from ..inference.postprocess import enclosing_boxes
 from ..io import rle
 from ..io.files import name_number
 from ..io.photos import read_photo
-from ..modeling.build import check_choice
 from .augmentations import AUGMENTATION_REGISTRY, apply_detectron2
 from .close_ups import close_up
 from .scene import CROWD, IGNORED, Draw, Scene
@@ -131,7 +130,7 @@ class TrainingMapper:
         size = int(framing.choice(self.sides))
 
         def one_of(records: Sequence[Record]) -> Scene:
-            return self._framed(records[rng.integers(len(records))], size, framing)
+            return self._framed(records[int(rng.integers(len(records)))], size, framing)
 
         draw = Draw(
             size,

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..errors import InputError, require
 from ..inference.drawing import contact_sheet, draw_instances
 from ..io.files import atomic
-from ..io.photos import read_photo
+from ..io.photos import photo_from_tensor
 from .tools import refuse_existing
 
 
@@ -28,7 +28,7 @@ def show(name: str, output: Path, config: str, count: int) -> None:
     )
     tiles = []
     for sample in map(stream.draw, range(count)):
-        photo, instances = read_photo(sample["image"].permute(1, 2, 0).numpy()), sample["instances"]
+        photo, instances = photo_from_tensor(sample["image"]), sample["instances"]
         labels = [classes[index][1] for index in instances.gt_classes]
         tiles.append(
             (

@@ -13,8 +13,7 @@ from detectron2.utils import comm
 from torch.utils.data import Sampler, get_worker_info
 
 from ..aliases import Record
-from ..errors import InputError
-from ..modeling.build import check_choice
+from ..errors import InputError, check_choice
 from .mappers import TrainingMapper
 
 # With INPUT.VARIANTS, samples repeat, and decoding a large photo again would be most of a step.
