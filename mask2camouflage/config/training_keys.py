@@ -32,10 +32,17 @@ TRAINING_KEYS: dict[str, Any] = {
     "DATALOADER": {
         # A folder for a frozen trunk's features, or "auto" for the user's cache folder.
         "FEATURE_CACHE": "",
+        # Its size in gigabytes, past which the least recently used features are dropped.
+        "FEATURE_CACHE_GB": 16.0,
+        # The place in the seeded stream of samples at which a loader begins. Resuming sets it.
+        "PHOTOS_SEEN": 0,
         # The largest share of the samples that object-free photos may take.
         "EMPTY_SHARE": 1.0,
     },
     "SOLVER": {
+        # The shipped model's config that this one derives from. Values that are still that
+        # config's yield to those of a run that is resumed, or of a model that the user saved.
+        "RECIPE": "",
         # "adamw", "sgd" or "muon".
         "OPTIMIZER": "adamw",
         "TRUNK_LR_FACTOR": 0.1,
@@ -46,6 +53,8 @@ TRAINING_KEYS: dict[str, Any] = {
         # Recompute activations in the backward pass: "none", "all", or the "layers" of the trunk
         # and the deformable encoder, which free the most memory for the time.
         "ACTIVATION_CHECKPOINTING": "none",
+        # A BatchNorm that has seen this many batches in all keeps its statistics; 0 for never.
+        "FREEZE_NORMS_AFTER": 0,
         "CHECKPOINTS_KEPT": 3,
         # Steps between pictures of predictions in TensorBoard; 0 for none.
         "PICTURE_PERIOD": 500,
