@@ -1,0 +1,41 @@
+"""The photos that a config trains and scores on, read once for all of a trainer's builders."""
+
+from functools import cache, lru_cache
+
+from detectron2.config import CfgNode
+
+from ..aliases import Classes, Record
+from ..data.catalog import get_records, hold_out, training_records
+from ..errors import InputError
+
+
+@lru_cache(maxsize=1)  # One, as only the latest split is the one registered as "holdout".
+def _training_set(names: tuple[str, ...], holdout: float) -> tuple[list[Record], Classes]:
+    records, classes = training_records(names)
+    return (hold_out(records, classes, holdout) if holdout else records), classes
+
+
+def training_set(cfg: CfgNode) -> tuple[list[Record], Classes]:
+    records, classes = _training_set(tuple(cfg.DATASETS.TRAIN), cfg.DATASETS.HOLDOUT)
+    if cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
+        records = [record for record in records if record["annotations"]]
+        if not records:
+            raise InputError("DATALOADER.FILTER_EMPTY_ANNOTATIONS leaves no photo to train on")
+    return records, classes
+
+
+def scored_sets(cfg: CfgNode) -> list[str]:
+    """The names of the sets to score, the held-out photos first."""
+    if not cfg.DATASETS.HOLDOUT:
+        return list(cfg.DATASETS.TEST)
+    training_set(cfg)
+    return ["holdout", *(name for name in cfg.DATASETS.TEST if name != "holdout")]
+
+
+scored_records = cache(get_records)
+
+
+def forget_data() -> None:
+    """Have the files read again, for a new run."""
+    _training_set.cache_clear()
+    scored_records.cache_clear()
