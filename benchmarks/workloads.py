@@ -114,7 +114,6 @@ def train(name: str, setting: Setting) -> Work:
     """The trainer's own step in float32, with no feature cache, on a batch that is ready."""
     from detectron2.utils.events import EventStorage
 
-    from mask2camouflage.data.training_stream import training_batches
     from mask2camouflage.engine.trainer import Trainer
 
     write_scenes(setting.scratch / "scenes", 1)
@@ -126,9 +125,13 @@ def train(name: str, setting: Setting) -> Work:
     cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.AMP.ENABLED = setting.batch, False
     cfg.DATALOADER.FEATURE_CACHE, cfg.DATALOADER.NUM_WORKERS = "", 0
     trainer: Any = Trainer(cfg)
-    trainer.batches = repeat(next(training_batches(cfg, trainer.records, seed=0)))
-    trainer.storage = EventStorage()
-    return trainer.run_step
+    trainer.data_loader = repeat(next(iter(trainer.data_loader)))
+
+    def step() -> None:
+        with EventStorage():
+            trainer.run_step()
+
+    return step
 
 
 def stanet(fast: bool, setting: Setting) -> Work:

@@ -1,14 +1,18 @@
-"""Checkpoints that a kill or a full disk cannot damage, and loading starting weights."""
+"""Checkpoints that a kill or a full disk cannot damage."""
 
 import io
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed as dist
+from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.checkpoint.c2_model_loading import convert_c2_detectron_names
 from detectron2.config import CfgNode
+from detectron2.utils import comm
 from detectron2.utils.file_io import PathManager
 from torch import nn
 
@@ -18,7 +22,6 @@ from ..errors import InputError
 from ..io.files import atomic
 from ..io.tensor_names import to_our_layout
 from ..io.weights import (
-    CLASSIFIER,
     Weights,
     describe_format,
     load_whole,
@@ -44,74 +47,60 @@ def fetch_weights(name: str) -> Weights:
     return weights
 
 
-def load_weights(model: Any, name: str) -> None:
-    load_whole(model, fetch_weights(name), model.downloaded)
+def downloaded_keys_of(model: nn.Module) -> set[str]:
+    """The tensors that come by name. A model that is not ours has none."""
+    return set(getattr(model, "downloaded", ()))
 
 
-def load_starting_weights(model: Any, weights: Weights, classes: list[Any]) -> None:
-    """Training may start from a bare trunk, or from a model of other classes."""
-    state = model.state_dict()
-    tensors = to_our_layout(weights.tensors, state)
-    fresh = set(model.downloaded)
-    if any(key.startswith("head.") for key in tensors):
-        if len(weights.classes(classes)) != len(classes):
-            logger.info(
-                "The data has other classes than %s, so the classifier starts anew.", weights.path
-            )
-            fresh |= {key for key in state if key.startswith(CLASSIFIER)}
-            tensors = {
-                key: value for key, value in tensors.items() if not key.startswith(CLASSIFIER)
-            }
-    else:
-        if weights.extras.get("caffe2") and "backbone.trunk.net.stem.conv1.weight" not in state:
-            raise InputError(
-                f'{weights.path}: a Caffe2 ResNet needs MODEL.TRUNK.NAME "build_resnet_backbone"'
-            )
-        tensors = {key: value for key, value in tensors.items() if key in state}
-        if not tensors:
-            raise InputError(f"{weights.path}: holds nothing that fits this network or its trunk")
-        # Caffe2's norms come with their statistics already folded in.
-        fresh |= {
-            key for key in state if not key.startswith("backbone.trunk.net.") or ".running_" in key
-        }
-    logger.info("Starting from the weights in %s.", weights.path)
-    load_whole(model, Weights(weights.path, tensors), fresh)
+def load_weights(model: nn.Module, name: str) -> None:
+    load_whole(model, fetch_weights(name), downloaded_keys_of(model))
 
 
-class Checkpoints:
-    """One output folder. Its .pth files are Detectron2 checkpoints that describe themselves."""
+class RunFolder:
+    """An output folder. Its .pth files are Detectron2 checkpoints that describe themselves."""
 
-    def __init__(self, cfg: CfgNode) -> None:
-        self.cfg = cfg
-        self.folder = Path(cfg.OUTPUT_DIR)
-        self.pointer = self.folder / "last_checkpoint"
-        self.best = self.folder / "model_best.pth"
+    def __init__(self, folder: str) -> None:
+        self.path = Path(folder)
+        self.pointer = self.path / "last_checkpoint"
+        self.best = self.path / "model_best.pth"
 
-    def existing(self) -> list[Path]:
-        return sorted(self.folder.glob("model_*.pth")) + sorted(
-            self.folder.glob("model_*.safetensors")
-        )
-
-    def _periodic(self) -> list[Path]:
-        return [path for path in self.existing() if _PERIODIC.fullmatch(path.name)]
+    def models(self) -> list[Path]:
+        return sorted(self.path.glob("model_*.pth")) + sorted(self.path.glob("model_*.safetensors"))
 
     def latest(self) -> Path | None:
         if (
             self.pointer.is_file()
-            and (named := self.folder / self.pointer.read_text().strip()).is_file()
+            and (named := self.path / self.pointer.read_text().strip()).is_file()
         ):
             return named
-        checkpoints = [path for path in self.existing() if path.suffix == ".pth"]
+        checkpoints = [path for path in self.models() if path.suffix == ".pth"]
         return max(checkpoints, key=lambda path: path.stat().st_mtime_ns, default=None)
 
-    def save(self, name: str, model: nn.Module, terms: str, **state: Any) -> Path:
-        path = self.folder / f"{name}.pth"
+    def read_latest(self) -> Weights | None:
+        """Read by the main process for all, so that machines need not share a disk."""
+        path = self.latest() if comm.is_main_process() else None
+        shared = [read_weights(path) if path else None]
+        if comm.get_world_size() > 1:
+            dist.broadcast_object_list(shared)
+        return shared[0]
+
+    def refuse_if_used(self) -> None:
+        if found := self.models():
+            raise InputError(
+                f"{self.path}: holds another run's {found[0].name}. "
+                "Continue that run with --resume, or choose another OUTPUT_DIR"
+            )
+
+    def remove_scraps(self) -> None:
+        for scrap in self.path.glob(".partial-*"):  # What a killed run was writing.
+            scrap.unlink()
+
+    def write(self, name: str, checkpoint: dict[str, Any], kept: int) -> None:
+        """Then only the last `kept` numbered checkpoints stay."""
+        path = self.path / f"{name}.pth"
         # Through memory, as torch would report a full disk as an unrelated RuntimeError.
         content = io.BytesIO()
-        torch.save(
-            {"model": model.state_dict(), **describe_format(describe(self.cfg), terms), **state},
-            content,
-        )
+        torch.save(checkpoint, content)
         try:
             with atomic(path, durable=True) as scratch:
                 scratch.write_bytes(content.getbuffer())
@@ -122,25 +111,60 @@ class Checkpoints:
             raise InputError(
                 f"{path}: could not be written ({error}). Earlier checkpoints are intact"
             ) from error
-        for old in self._periodic()[: -max(1, self.cfg.SOLVER.CHECKPOINTS_KEPT)]:
+        numbered = [path for path in self.models() if _PERIODIC.fullmatch(path.name)]
+        for old in numbered[: -max(1, kept)]:
             if old != self.latest():
                 old.unlink()
         logger.info("Saved %s", path)
-        return path
 
-    def save_portable(self, name: str, model: nn.Module, terms: str, omitted: set[str]) -> None:
-        tensors = {key: value for key, value in model.state_dict().items() if key not in omitted}
-        write_weights(self.folder / f"{name}.safetensors", tensors, describe(self.cfg), terms)
 
-    def refuse_if_used(self) -> None:
-        if found := self.existing():
-            raise InputError(
-                f"{self.folder}: holds another run's {found[0].name}. "
-                "Continue that run with --resume, or choose another OUTPUT_DIR"
-            )
+class RunCheckpointer(DetectionCheckpointer):
+    """Detectron2's checkpointer, writing whole files or none, and reading no code.
 
-    def prepare_folder(self) -> None:
-        for scrap in self.folder.glob(".partial-*"):  # What a killed run was writing.
-            scrap.unlink()
-        with atomic(self.folder / "config.yaml") as scratch:
-            scratch.write_text(self.cfg.dump())
+    `state` gives what the trainer needs in order to resume.
+    """
+
+    def __init__(self, cfg: CfgNode, model: nn.Module, state: Callable[[], dict[str, Any]]) -> None:
+        super().__init__(model, cfg.OUTPUT_DIR)
+        self.cfg, self.state, self.folder = cfg, state, RunFolder(cfg.OUTPUT_DIR)
+        self.terms = ""
+        self.by_name = downloaded_keys_of(model)  # A .safetensors file leaves these out.
+
+    def note_origin(self, weights: Weights) -> None:
+        """Derived weights keep their source's terms, and a trunk that is not the one by name."""
+        self.terms = weights.terms
+        state = self.model.state_dict()
+        tensors = to_our_layout(weights.tensors, state)
+        self.by_name = {
+            key
+            for key in self.by_name
+            if key not in tensors
+            or tensors[key].shape != state[key].shape
+            or torch.equal(tensors[key].float(), state[key].float().cpu())
+        }
+
+    def save(self, name: str, **extras: Any) -> None:
+        if not self.save_to_disk:
+            return
+        tensors, description = self.model.state_dict(), describe(self.cfg)
+        if name in ("model_final", "model_best"):
+            own = {key: tensor for key, tensor in tensors.items() if key not in self.by_name}
+            write_weights(self.folder.path / f"{name}.safetensors", own, description, self.terms)
+        checkpoint = {"model": tensors, **describe_format(description, self.terms), **self.state()}
+        checkpoint |= {key: part.state_dict() for key, part in self.checkpointables.items()}
+        self.folder.write(name, checkpoint | extras, self.cfg.SOLVER.CHECKPOINTS_KEPT)
+
+    def restore(self, weights: Weights, checkpointables: list[str] | None = None) -> None:
+        self.note_origin(weights)
+        load_whole(self.model, weights, downloaded_keys_of(self.model))
+        for key in self.checkpointables if checkpointables is None else checkpointables:
+            if key in weights.extras:
+                self.checkpointables[key].load_state_dict(weights.extras[key])
+
+    def load(self, path: str, checkpointables: list[str] | None = None) -> dict[str, Any]:
+        """The model and what was given to `add_checkpointable`. To go on training, resume."""
+        if not path:
+            return {}
+        weights = fetch_weights(path)
+        self.restore(weights, checkpointables)
+        return weights.extras

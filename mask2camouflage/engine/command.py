@@ -2,27 +2,38 @@
 
 import argparse
 import logging
-from pathlib import Path
 from typing import Any
 
+import torch
 from detectron2.config import CfgNode
 from detectron2.engine import default_argument_parser
-from detectron2.modeling import build_model
+from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 from detectron2.utils.logger import setup_logger
 
-from ..config import detectron2_config
-from ..config.zoo import find_config
-from ..data.catalog import hold_out, training_records
+from ..config import IMPORT_HELP, import_modules
 from ..errors import InputError
 from ..inference.loading import choose_device
-from ..io.files import write_json
-from ..io.weights import load_whole
-from .checkpoint import Checkpoints, fetch_weights
+from ..io.weights import Weights, load_whole
+from .checkpoint import RunFolder, downloaded_keys_of
+from .datasets import forget_data, scored_sets
 from .launch import launch
-from .optimizer import follow_batch_size
-from .scoring import read_test_sets, score
+from .run_config import given_config, scoring_config, training_config
+from .scoring import by_set, save_scores
+from .settings import run_settings
 from .trainer import Trainer
+from .unread_keys import KeyWatch
+
+logger = logging.getLogger(__name__)
+
+# Scoring reads none of training's keys, which its config holds all the same.
+_SCORING_KEYS = (
+    "MODEL.",
+    "TEST.AUG.",
+    "TEST.KEYPOINT",
+    "INPUT.MIN_SIZE_TEST",
+    "INPUT.MAX_SIZE_TEST",
+)
 
 
 def argument_parser() -> argparse.ArgumentParser:
@@ -31,64 +42,56 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--train-data", action="append", metavar="DATA", help=f"train on {kinds}")
     parser.add_argument("--test-data", action="append", metavar="DATA", help=f"score on {kinds}")
     parser.add_argument("--batch-size", type=int, help="change the batch; rate and schedule follow")
+    parser.add_argument(
+        "--import", dest="modules", action="append", metavar="MODULE", help=IMPORT_HELP
+    )
     return parser
 
 
-def config_from(args: argparse.Namespace) -> CfgNode:
-    if not args.config_file:
-        raise InputError(
-            "give a config, such as --config-file configs/mask2camouflage/dinov2_small.yaml"
-        )
-    options = args.opts or []
-    cfg = detectron2_config(find_config(args.config_file), options)
-    if args.train_data:
-        cfg.DATASETS.TRAIN = tuple(args.train_data)
-    if args.test_data:
-        cfg.DATASETS.TEST = tuple(args.test_data)
-    elif "DATASETS.TEST" not in options and (args.train_data or "DATASETS.TRAIN" in options):
-        cfg.DATASETS.TEST = ()  # The config's benchmarks say nothing about the user's own data.
-    if args.batch_size is not None:
-        if args.batch_size < 1:
-            raise InputError("--batch-size must be at least 1")
-        follow_batch_size(cfg, args.batch_size)
-    choose_device(cfg.MODEL.DEVICE)
-    return cfg
-
-
-def evaluate(cfg: CfgNode, resume: bool) -> dict[str, Any]:
-    name = str((resume and Checkpoints(cfg).latest()) or cfg.MODEL.WEIGHTS)
-    if not name:
-        raise InputError("--eval-only needs trained weights: add MODEL.WEIGHTS PATH")
-    weights = fetch_weights(name)
-    cfg.MODEL.WEIGHTS, cfg.MODEL.CLASSES = name, weights.classes(cfg.MODEL.CLASSES)
-    if cfg.DATASETS.HOLDOUT:
-        hold_out(*training_records(cfg.DATASETS.TRAIN), cfg.DATASETS.HOLDOUT)
-    if not (sets := read_test_sets(cfg)):
+def evaluate(cfg: CfgNode, weights: Weights) -> dict[str, Any]:
+    forget_data()
+    if not scored_sets(cfg):
         raise InputError("nothing to score: give --test-data, or set DATASETS.TEST")
-    model = build_model(cfg)
-    load_whole(model, weights, model.downloaded)
-    return score(cfg, model, sets)
+    keys = KeyWatch(cfg, run_settings(weights))
+    model = Trainer.build_model(keys.cfg)
+    keys.refuse_unread(model.modules(), among=_SCORING_KEYS)
+    load_whole(model, weights, downloaded_keys_of(model))
+    torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
+    logger.info("Scoring %s into %s.", weights.path, cfg.OUTPUT_DIR)
+    results = by_set(cfg, Trainer.test(cfg, model))
+    if comm.is_main_process():
+        save_scores(cfg, results)
+        verify_results(cfg, next(iter(results.values())))
+    return results
 
 
 def _is_explained(record: logging.LogRecord) -> bool:
     return bool(record.exc_info and isinstance(record.exc_info[1], InputError))
 
 
-def run(args: argparse.Namespace) -> dict[str, Any]:
-    cfg = config_from(args)
-    if not (args.eval_only or args.resume):
-        Checkpoints(cfg).refuse_if_used()  # Before that run's log is touched.
+def _start_log(folder: str) -> None:
     for name in ("detectron2", "fvcore", "mask2camouflage"):
-        setup_logger(cfg.OUTPUT_DIR, comm.get_rank(), name=name)
+        setup_logger(folder, comm.get_rank(), name=name)
     logging.getLogger("detectron2.engine.train_loop").addFilter(
         lambda record: not _is_explained(record)
     )
-    results = evaluate(cfg, args.resume) if args.eval_only else Trainer(cfg, args.resume).train()
-    if results and comm.is_main_process():
-        write_json(Path(cfg.OUTPUT_DIR, "scores.json"), results)
-    return results
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    import_modules(args.modules)  # A spawned process has not yet.
+    if args.eval_only:
+        cfg, weights = scoring_config(args)
+        _start_log(cfg.OUTPUT_DIR)
+        return evaluate(cfg, weights)
+    cfg = training_config(args)
+    if not args.resume:
+        RunFolder(cfg.OUTPUT_DIR).refuse_if_used()  # Before that run's log is touched.
+    _start_log(cfg.OUTPUT_DIR)
+    return Trainer(cfg, args.resume).train()
 
 
 def main(argv: list[str] | None = None) -> Any:
     args = argument_parser().parse_args(argv)
-    return launch(run, args, cuda=config_from(args).MODEL.DEVICE.startswith("cuda"))
+    import_modules(args.modules)
+    device = choose_device(given_config(args).MODEL.DEVICE)
+    return launch(run, args, cuda=device.type == "cuda")

@@ -14,7 +14,7 @@ from detectron2.utils import comm
 
 from ..config.zoo import DEFAULT_THRESHOLD
 from ..inference.drawing import contact_sheet, draw_instances
-from ..io.photos import read_photo
+from ..io.photos import photo_from_tensor
 
 logger = logging.getLogger(__name__)
 
@@ -45,13 +45,12 @@ class SaveAndStop(HookBase):
         done = trainer.iter + 1
         received = max(comm.all_gather(self.received))  # One process's signal stops them all.
         if done == trainer.max_iter:
-            trainer.save("model_final")
+            trainer.checkpointer.save("model_final")
         elif received or (self.period and done % self.period == 0):
-            trainer.save(f"model_{trainer.iter:07d}")
+            trainer.checkpointer.save(f"model_{trainer.iter:07d}")
         if received:
             logger.info("Stopped after step %d. Continue with --resume.", done)
             raise Interrupted(128 + received)
-        trainer.finished = done == trainer.max_iter
 
     def after_train(self) -> None:
         for number, handler in self.previous.items():
@@ -61,7 +60,7 @@ class SaveAndStop(HookBase):
 class Evaluate(EvalHook):
     def after_train(self) -> None:
         # Detectron2's would also score a run that failed, or was stopped, in its last step.
-        if self.trainer.finished:
+        if self.trainer.iter == self.trainer.max_iter:
             super().after_train()
 
 
@@ -76,12 +75,13 @@ class PredictionPictures(HookBase):
         done = trainer.iter + 1
         if not self.period or (done % self.period and done != trainer.max_iter):
             return
-        records = trainer.last_batch[:2]
-        with inference_context(trainer.model), torch.no_grad():
-            outputs = trainer.model([{"image": record["image"]} for record in records])
+        if not (records := trainer.last_batch[:2]):  # A subclass takes its own steps.
+            return
+        with inference_context(trainer.network), torch.no_grad():
+            outputs = trainer.network([{"image": record["image"]} for record in records])
         tiles = []
         for record, output in zip(records, outputs, strict=True):
-            photo = read_photo(record["image"].permute(1, 2, 0).numpy())
+            photo = photo_from_tensor(record["image"])
             found = output["instances"].to("cpu")
             found = found[found.scores >= DEFAULT_THRESHOLD]
             labels = [f"{score:.0%}" for score in found.scores]

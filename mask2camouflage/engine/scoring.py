@@ -1,55 +1,87 @@
-"""Scoring a model on the config's test sets."""
+"""The loader, the evaluator and the report for a test set."""
 
-import copy
 import logging
 import re
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
 from detectron2.data import build_detection_test_loader
-from detectron2.evaluation import DatasetEvaluators, inference_on_dataset, print_csv_format
-from detectron2.utils import comm
+from detectron2.evaluation import DatasetEvaluators
 
-from ..aliases import Record
-from ..data.catalog import get_records
+from ..data.catalog import classes_of
+from ..data.classes import is_classless
 from ..data.mappers import EvaluationMapper
 from ..evaluation.evaluators import BinaryEvaluator, MaskEvaluator
-from ..modeling.fast.forms import fast_form
+from ..evaluation.notes import CLASSLESS, score_notes
+from .datasets import scored_records, scored_sets
+from .outputs import write_output, write_scores
 
 logger = logging.getLogger(__name__)
 
 BENCHMARK_SIZES = {"cod10k": 2026, "nc4k": 4121, "camo": 250, "chameleon": 76}
 
 
-def read_test_sets(cfg: CfgNode) -> dict[str, list[Record]]:
-    names = ["holdout"] * bool(cfg.DATASETS.HOLDOUT) + list(cfg.DATASETS.TEST)
-    return {name: get_records(name) for name in names}
+def build_test_loader(cfg: CfgNode, name: str) -> Any:
+    return build_detection_test_loader(
+        scored_records(name),
+        mapper=EvaluationMapper(cfg),
+        num_workers=min(1, cfg.DATALOADER.NUM_WORKERS),
+    )
 
 
-def score(cfg: CfgNode, model: Any, sets: Mapping[str, list[Record]]) -> dict[str, Any]:
-    """Each set's "segm" and "binary" results, on the main process. `model` stays as it is."""
-    fast = fast_form(copy.deepcopy(model))
-    results = {}
-    for name, records in sets.items():
-        folder = Path(cfg.OUTPUT_DIR, "inference", re.sub(r"\W+", "_", name).strip("_")[-100:])
-        evaluators = [
-            MaskEvaluator(name, records, cfg.MODEL.CLASSES, str(folder)),
-            BinaryEvaluator(),
-        ]
-        loader = build_detection_test_loader(
-            records, mapper=EvaluationMapper(cfg), num_workers=min(1, cfg.DATALOADER.NUM_WORKERS)
-        )
-        results[name] = inference_on_dataset(fast, loader, DatasetEvaluators(evaluators))
-        if comm.is_main_process():
-            logger.info(
-                "Results on %s, %d photos%s:", name, len(records), _sample_note(name, len(records))
-            )
-            print_csv_format(results[name])
-    return results
+class SetEvaluator(DatasetEvaluators):
+    """Mask AP and the binary metrics. COCO's result files go to OUTPUT_DIR/inference/NAME."""
+
+    def __init__(self, cfg: CfgNode, name: str) -> None:
+        self.name, self.folder = name, cfg.OUTPUT_DIR
+        self.scratch = tempfile.TemporaryDirectory()  # COCOEvaluator would overwrite anything.
+        masks = MaskEvaluator(name, scored_records(name), cfg.MODEL.CLASSES, self.scratch.name)
+        super().__init__([masks, BinaryEvaluator()])
+
+    def evaluate(self) -> dict[str, Any]:
+        results: dict[str, Any] = super().evaluate()
+        place = re.sub(r"\W+", "_", self.name).strip("_")[-100:]
+        for file in Path(self.scratch.name).iterdir():
+            write_output(self.folder, f"inference/{place}/{file.name}", file.read_bytes())
+        if results:
+            for note in notes_on(self.name):
+                logger.warning("%s: %s", self.name, note)
+        return results
 
 
-def _sample_note(name: str, count: int) -> str:
-    full = BENCHMARK_SIZES.get(Path(name).name.lower().removesuffix("_test"), 0)
-    return f" (a sample, not the full benchmark of {full})" if count < full else ""
+def notes_on(name: str) -> list[str]:
+    """What must be said wherever a set's scores are given."""
+    records = scored_records(name)
+    notes = score_notes(records)
+    if len(records) < (
+        full := BENCHMARK_SIZES.get(Path(name).name.lower().removesuffix("_test"), 0)
+    ):
+        notes.append(f"These {len(records)} photos are a sample, not the full benchmark of {full}.")
+    return notes
+
+
+def by_set(cfg: CfgNode, results: Mapping[str, Any]) -> dict[str, Any]:
+    """`DefaultTrainer.test` leaves out the set's name where there is only one."""
+    names = scored_sets(cfg)
+    return {names[0]: results} if len(names) == 1 and names[0] not in results else dict(results)
+
+
+def save_scores(cfg: CfgNode, results: Mapping[str, Any]) -> None:
+    scores = dict(results)
+    for name in set(scored_sets(cfg)) & set(results):
+        classless = is_classless(cfg.MODEL.CLASSES, classes_of(name))
+        if notes := notes_on(name) + [CLASSLESS] * classless:
+            scores[name] = {**results[name], "notes": notes}
+    write_scores(cfg.OUTPUT_DIR, scores)
+
+
+def headline(cfg: CfgNode, results: Mapping[str, Any]) -> float | None:
+    """What `model_best` is best at: AP, or S for STANet, on the first set that holds objects."""
+    for scores in results.values():
+        if "segm" in scores:
+            binary = cfg.MODEL.META_ARCHITECTURE == "STANet" and "binary" in scores
+            return float(scores["binary"]["S"] if binary else scores["segm"]["AP"])
+    return None

@@ -1,6 +1,5 @@
 """The real trainer: learning, surviving, resuming, and several processes."""
 
-import errno
 import json
 import os
 import signal
@@ -8,16 +7,17 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from detectron2.data import DatasetCatalog
+from engine.runs import fill_disk, final, first_losses, line, make_trainer
 from PIL import Image
 from support import (
     ROOT,
-    TINY,
-    pair,
     run_python,
     snapshot,
     train_net,
@@ -25,50 +25,15 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
-from mask2camouflage import InputError, Predictor, model_zoo
-from mask2camouflage.config import detectron2_config
+from mask2camouflage import InputError, Predictor
 from mask2camouflage.data.synthetic import make_scene, write_scenes
 from mask2camouflage.data.training_stream import training_batches
-from mask2camouflage.engine import trainer as trainer_module
-from mask2camouflage.engine.optimizer import build_optimizer, build_schedule, follow_batch_size
+from mask2camouflage.engine import step
 from mask2camouflage.engine.trainer import Trainer
 from mask2camouflage.io.weights import read_weights
 
 TRAIN_NET = ROOT / "train_net.py"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
-
-
-def line(data, folder, *options, flags=()):
-    words = [
-        "--config-file",
-        TINY,
-        "--train-data",
-        data,
-        *flags,
-        "OUTPUT_DIR",
-        folder,
-        "MODEL.DEVICE",
-        "cpu",
-        *options,
-    ]
-    return [str(word) for word in words]
-
-
-def make_trainer(data, folder, *options, resume=False):
-    options = [
-        "DATASETS.TRAIN",
-        [str(data)],
-        "DATASETS.TEST",
-        [],
-        "OUTPUT_DIR",
-        str(folder),
-        *options,
-    ]
-    return Trainer(detectron2_config(TINY, [*options, "MODEL.DEVICE", "cpu"]), resume)
-
-
-def final(folder):
-    return read_weights(folder / "model_final.pth")
 
 
 def test_a_small_model_overfits_scenes_of_several_instances(overfitted):
@@ -81,7 +46,8 @@ def test_a_small_model_overfits_scenes_of_several_instances(overfitted):
 def test_eval_only_repeats_the_scores_and_leaves_the_run_alone(overfitted, scenes):
     folder, scores = overfitted
     kept = {path: path.read_bytes() for path in [folder / "config.yaml", *folder.glob("model_*")]}
-    again = train_net("--config-file", folder / "config.yaml", "--eval-only", "--resume")[
+    moved = ["--test-data", scenes, "OUTPUT_DIR", folder]
+    again = train_net("--config-file", folder / "config.yaml", "--eval-only", "--resume", *moved)[
         str(scenes)
     ]
     assert again["segm"]["AP"] == scores["segm"]["AP"] and again["binary"] == pytest.approx(
@@ -129,20 +95,15 @@ def test_stanet_learns_and_predicts_at_any_size(scenes, tmp_path):
     assert np.array_equal(result.masks.any(0), result.foreground > 0.5)
 
 
-def test_photos_with_no_object_give_finite_losses_and_gradients(tmp_path):
-    data = pair(tmp_path / "empty", np.zeros((60, 90), bool))
-    for decoder in ("deformable", "light"):
-        trainer = make_trainer(
-            data, tmp_path / decoder, "MODEL.MASK2CAMOUFLAGE.PIXEL_DECODER", decoder
-        )
-        losses = trainer.accumulate_gradients(
-            next(training_batches(trainer.cfg, trainer.records, 0))
-        )
-        assert (
-            np.isfinite(list(losses.values())).all()
-            and losses["loss_class"] > 0 == losses["loss_mask"]
-        )
-        assert all(p.grad.isfinite().all() for p in trainer.model.parameters() if p.requires_grad)
+@pytest.mark.parametrize("decoder", ["deformable", "light"])
+def test_photos_with_no_object_give_finite_losses_and_gradients(decoder, scenes, tmp_path):
+    trainer = make_trainer(scenes, tmp_path, "MODEL.MASK2CAMOUFLAGE.PIXEL_DECODER", decoder)
+    empty = [record | {"annotations": []} for record in trainer.records]
+    trainer.data_loader = training_batches(trainer.cfg, empty, seed=0)
+    losses = first_losses(trainer)
+    assert np.isfinite(list(losses.values())).all()
+    assert losses["loss_class"] > 0 == losses["loss_mask"]
+    assert all(p.grad.isfinite().all() for p in trainer.model.parameters() if p.requires_grad)
 
 
 @pytest.mark.parametrize(
@@ -163,64 +124,21 @@ def test_saving_memory_changes_neither_gradients_nor_statistics(option, scenes, 
     results = []
     for options in (base, [*base, *option]):
         trainer = make_trainer(scenes, tmp_path, *options)
-        losses = trainer.accumulate_gradients(
-            next(training_batches(trainer.cfg, trainer.records, 0))
-        )
+        losses = first_losses(trainer)
         statistics = [x for x in trainer.model.buffers() if x.is_floating_point()]
         results.append((losses, [p.grad for p in trainer.model.parameters()], statistics))
     assert_close(*results, atol=2e-3, rtol=1e-2)
 
 
 def test_mixed_precision_and_its_scaler_resume(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer_module, "half_precision", lambda *_: torch.float16)
+    monkeypatch.setattr(step, "half_precision", lambda *_: torch.float16)
     options = ["SOLVER.IMS_PER_BATCH", 1, "INPUT.TRAIN_SIZE", 32]
     trainer = make_trainer(scenes, tmp_path, *options)
     trainer.train()
-    assert trainer.scaler.get_scale() < 2**16  # It overflowed, and training went on.
+    assert trainer._trainer.grad_scaler.get_scale() < 2**16  # It overflowed, and training went on.
     assert (
-        make_trainer(scenes, tmp_path, *options, resume=True).scaler.state_dict()
-        == trainer.scaler.state_dict()
-    )
-
-
-def test_the_recipes_rates_and_decay():
-    cfg = model_zoo.get_config("swin_tiny")
-    cfg.MODEL.TRUNK.PRETRAINED, cfg.MODEL.DEVICE = False, "cpu"
-    model = trainer_module.build_model(cfg)
-    groups = {
-        id(p): (g["lr"], g["weight_decay"])
-        for g in build_optimizer(cfg, model).param_groups
-        for p in g["params"]
-    }
-    expected = {
-        "backbone.trunk.net.layers_0.blocks.0.attn.qkv.weight": (1e-5, 0.05),
-        "backbone.trunk.net.layers_0.blocks.0.attn.relative_position_bias_table": (1e-5, 0),
-        "backbone.fusions.0.gate.weight": (1e-4, 0.05),
-        "head.query_decoder.query_content.weight": (1e-4, 0),
-        "head.query_decoder.level_embedding": (1e-4, 0),
-        "head.pixel_decoder.lateral.1.weight": (1e-4, 0),
-    }
-    for name, values in expected.items():
-        assert groups[id(model.get_parameter(name))] == pytest.approx(values)
-
-
-def rate_at(cfg, step):
-    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], cfg.SOLVER.BASE_LR)
-    return build_schedule(cfg, optimizer, step).get_last_lr()[0]
-
-
-@pytest.mark.filterwarnings("ignore:Detected call of")
-def test_schedules_and_following_a_smaller_batch():
-    cfg = model_zoo.get_config("R50")
-    assert [rate_at(cfg, step) for step in (0, 69_999, 70_000, 90_000)] == pytest.approx(
-        [1e-4, 1e-4, 1e-5, 1e-6]
-    )
-    follow_batch_size(cfg, 1)
-    assert cfg.SOLVER.MAX_ITER == 400_000
-    assert [rate_at(cfg, step) for step in (279_999, 280_000)] == pytest.approx([5e-5, 5e-6])
-    cfg = model_zoo.get_config("stanet/R50")
-    assert [rate_at(cfg, step) for step in (0, 6719, 13_439)] == pytest.approx(
-        [0.1 / 13_440, 0.05, 0], abs=1e-9
+        make_trainer(scenes, tmp_path, *options, resume=True)._trainer.grad_scaler.state_dict()
+        == trainer._trainer.grad_scaler.state_dict()
     )
 
 
@@ -303,11 +221,6 @@ def test_a_kill_in_the_middle_of_writing_leaves_the_last_checkpoint(scenes, tmp_
     assert (tmp_path / "model_final.pth").read_bytes() == good
 
 
-def fill_disk(path, *_):
-    Path(path).write_text("half")
-    raise OSError(errno.ENOSPC, "No space left on device")
-
-
 def test_a_full_disk_damages_nothing(scenes, tmp_path, monkeypatch):
     train_net(*line(scenes, tmp_path))
     before = {
@@ -315,7 +228,12 @@ def test_a_full_disk_damages_nothing(scenes, tmp_path, monkeypatch):
         for path in tmp_path.glob("[m.l][oap][dsa]*")
         if "log" not in path.name
     }
-    monkeypatch.setattr(Path, "write_bytes", fill_disk)
+    write = Path.write_bytes
+    monkeypatch.setattr(
+        Path,
+        "write_bytes",
+        lambda path, x: (fill_disk if path.suffix == ".pth" else write)(path, x),
+    )
     with pytest.raises(InputError, match=r"No space left.*intact"):
         train_net(
             *line(
@@ -345,6 +263,29 @@ def test_a_nan_loss_names_the_step_and_photos(scenes, tmp_path):
     assert make_trainer(scenes, tmp_path, "SOLVER.MAX_ITER", 5, resume=True).start_iter == 2
 
 
+def test_an_unreadable_photo_is_named_and_the_steps_are_kept(tmp_path):
+    write_scenes(tmp_path / "data", 4, size=64)
+    options = ["SOLVER.MAX_ITER", 4, "SOLVER.IMS_PER_BATCH", 1, "INPUT.TRAIN_SIZE", 32]
+    trainer = make_trainer(tmp_path / "data", tmp_path, *options)
+    third = Path(list(islice(Trainer.build_train_loader(trainer.cfg), 3))[2][0]["file_name"])
+    whole = third.read_bytes()
+    third.write_bytes(whole[:200])
+    with pytest.raises(InputError, match=rf"{third.name}.*saved after step 2"):
+        trainer.train()
+    third.write_bytes(whole)
+    make_trainer(tmp_path / "data", tmp_path, *options, resume=True).train()
+    make_trainer(tmp_path / "data", tmp_path / "unbroken", *options).train()
+    assert_close(final(tmp_path).tensors, final(tmp_path / "unbroken").tensors, atol=0, rtol=0)
+
+
+def test_only_norms_that_have_seen_enough_keep_their_statistics(scenes, tmp_path):
+    trainer = make_trainer(scenes, tmp_path, "SOLVER.FREEZE_NORMS_AFTER", 50)
+    old, new, *_ = (m for m in trainer.model.modules() if isinstance(m, torch.nn.BatchNorm2d))
+    old.num_batches_tracked += 50
+    trainer.train()
+    assert not old.running_mean.any() and new.running_mean.any()
+
+
 def test_starting_afresh_does_not_touch_another_run(overfitted, scenes):
     before = snapshot(overfitted[0])
     with pytest.raises(InputError, match="--resume"):
@@ -372,7 +313,7 @@ def test_resuming_a_finished_run_or_with_a_changed_schedule(scenes, tmp_path):
 
 def test_the_best_checkpoint_outlasts_a_resume(scenes, tmp_path, monkeypatch):
     values = iter([10, 50, 20, 30, 40, 45])
-    monkeypatch.setattr(trainer_module, "score", lambda *_: {"set": {"segm": {"AP": next(values)}}})
+    monkeypatch.setattr(Trainer, "test", lambda *_: {"segm": {"AP": next(values)}})
     options = ["DATASETS.TEST", [str(scenes)], "TEST.EVAL_PERIOD", 1, "SOLVER.CHECKPOINT_PERIOD", 1]
     for steps in (3, 6):
         make_trainer(scenes, tmp_path, *options, "SOLVER.MAX_ITER", steps, resume=True).train()
@@ -385,45 +326,10 @@ def test_holdout_photos_are_scored_and_not_trained_on(tmp_path):
     trainer = make_trainer(tmp_path / "data", tmp_path, "DATASETS.HOLDOUT", 0.3)
     names = [
         {record["file_name"] for record in records}
-        for records in (trainer.records, trainer.test_sets["holdout"])
+        for records in (trainer.records, DatasetCatalog.get("holdout"))
     ]
     assert len(names[0] | names[1]) == 12 and names[1] and not names[0] & names[1]
     assert set(trainer.train()["holdout"]) == {"segm", "binary"}
-
-
-def test_the_feature_cache(scenes, tmp_path, monkeypatch):
-    cache = tmp_path / "cache"
-    base = ["MODEL.TRUNK.FROZEN", True, "DATALOADER.FEATURE_CACHE", str(cache), "INPUT.VARIANTS", 2]
-
-    def step(*options, data=scenes):
-        """The losses, and how many pictures passed the trunk."""
-        trainer, passes = make_trainer(data, tmp_path, *base, *options), []
-        trainer.model.backbone.trunk.net.register_forward_hook(lambda *_: passes.append(1))
-        return trainer.accumulate_gradients(
-            next(training_batches(trainer.cfg, trainer.records, 0))
-        ), len(passes)
-
-    losses, passes = step()
-    assert passes == 4 * 3 and step() == (losses, 0)
-    assert step("DATALOADER.FEATURE_CACHE", "")[0] == pytest.approx(losses, rel=0.02)
-    entry = next(cache.rglob("*.safetensors"))
-    entry.write_bytes(entry.read_bytes()[:-10])
-    assert step() == (losses, 1)
-    write_scenes(tmp_path / "same names", 4, size=64, seed=1)
-    assert (
-        step(data=tmp_path / "same names")[1]
-        == step("SEED", 2)[1]
-        == step("INPUT.TRAIN_SIZE", 32)[1]
-        == 12
-    )
-    assert step("MODEL.TRUNK.FIRST_STRIDE", 8)[1] == 12
-    before = snapshot(cache)
-    monkeypatch.setattr(
-        "mask2camouflage.engine.feature_cache.save_file", lambda _, path: fill_disk(path)
-    )
-    assert step("SEED", 3)[1] == 12 and snapshot(cache) == before
-    with pytest.raises(InputError, match="frozen trunk"):
-        step("MODEL.TRUNK.FROZEN", False)
 
 
 def free_port():

@@ -22,7 +22,6 @@ from mask2camouflage import InputError, Predictor, add_mask2camouflage_config, m
 from mask2camouflage.config import detectron2_config
 from mask2camouflage.data.catalog import register, training_records
 from mask2camouflage.data.mappers import TrainingMapper
-from mask2camouflage.data.training_stream import training_batches
 from mask2camouflage.engine.checkpoint import fetch_weights
 from mask2camouflage.engine.trainer import Trainer
 from mask2camouflage.io.weights import read_weights
@@ -58,7 +57,6 @@ def test_every_config_takes_a_step_at_batch_1(name, scenes, tmp_path):
     cfg.merge_from_list(["SOLVER.IMS_PER_BATCH", 1, "DATALOADER.NUM_WORKERS", 0, "SEED", 0])
     cfg.DATASETS.TRAIN, cfg.DATASETS.TEST, cfg.OUTPUT_DIR = (str(scenes),), (), str(tmp_path)
     trainer = Trainer(cfg)
-    trainer.batches = training_batches(cfg, trainer.records, seed=0)
     before = {p: p.clone() for p in trainer.model.head.parameters()}
     with EventStorage() as trainer.storage:
         trainer.run_step()
