@@ -1,4 +1,4 @@
-# The network as its authors released it, with their recipe.
+# The network and the recipe of the authors' released code, which differs from their paper.
 _BASE_: ../Base.yaml
 MODEL:
   META_ARCHITECTURE: Mask2Camouflage

@@ -1,4 +1,5 @@
-# The network as the paper's equations describe it. docs/equations.md lists the differences.
+# The network as the paper's equations describe it, under R50.yaml's recipe.
+# docs/equations.md lists the differences.
 _BASE_: R50.yaml
 MODEL:
   VIEWS:

@@ -7,3 +7,8 @@ MODEL:
     BLOCKS: [12, 18, 24]
     TUNED_BLOCKS: 24
     ADAPTER_RANK: 8
+    DROP_PATH: 0.2
+SOLVER:
+  RECIPE: dinov2_large
+  PHOTOS_PER_PASS: 4
+  MAX_ITER: 1561 # 31 epochs
