@@ -3,7 +3,8 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..aliases import Classes
 from ..errors import InputError
@@ -12,6 +13,12 @@ logger = logging.getLogger(__name__)
 
 # Names that say only "the thing to find".
 _GENERAL_NAME = re.compile(r"camouflaged?( objects?)?|foreground|objects?|(class )?\d+")
+
+
+def class_name(category: Mapping[str, Any]) -> str:
+    """Of a COCO category, which may have none."""
+    name = category.get("name")
+    return ("" if name is None else str(name).strip()) or f"class {category['id']}"
 
 
 def plain_name(name: str) -> str:

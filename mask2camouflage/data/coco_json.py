@@ -9,6 +9,7 @@ from ..io.files import is_result_folder, portable_name, read_json
 from ..io.photos import read_header
 from ..io.rle import PREDICTIONS_MARK
 from .annotations import add_image
+from .classes import class_name
 from .dataset import CATEGORY, Dataset, Problem
 from .photo_search import find_photos
 from .result_folders import folder_of, originals
@@ -21,7 +22,7 @@ def _categories(content: dict[str, Any]) -> list[dict[str, Any]]:
     # Roboflow lists the project itself as a category, above the real ones.
     parents = {item.get("supercategory") for item in listed if item.get("supercategory") != "none"}
     names = {
-        int(item["id"]): str(item.get("name", item["id"]))
+        int(item["id"]): class_name(item)
         for item in listed
         if int(item["id"]) in used or item.get("name") not in parents or not used
     }
@@ -41,7 +42,7 @@ def read_coco_json(source: Source, need_photos: bool = True) -> Dataset:
         raise
     except KeyError as error:
         raise InputError(f"{source.json}: not a COCO file; the key {error} is missing") from error
-    except (TypeError, ValueError, AttributeError, IndexError) as error:
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
         raise InputError(f"{source.json}: not a valid COCO file ({error})") from error
 
 

@@ -21,6 +21,15 @@ from .source import Source
 # The two labels to which LabelMe's own converters give a meaning.
 BACKGROUND, IGNORED = "_background_", "__ignore__"
 _MASK_SHAPES = ("polygon", "circle", "mask")
+_OTHER_SHAPES = (
+    "rectangle",
+    "oriented_rectangle",
+    "rotation",
+    "line",
+    "linestrip",
+    "point",
+    "points",
+)
 
 
 def read_labelme(source: Source) -> Dataset:
@@ -45,7 +54,7 @@ def read_labelme(source: Source) -> Dataset:
             add_image(dataset, image, photo, header, objects)
         except InputError as error:
             dataset.problems.append(Problem.from_error(error))
-        except (KeyError, TypeError, ValueError, OSError) as error:
+        except (TypeError, ValueError, LookupError, OverflowError, OSError) as error:
             dataset.problems.append(Problem(str(file), f"not valid LabelMe ({error!r})", True))
     dataset.problems += [
         Problem(str(photo), "a photo with no LabelMe file, left out")
@@ -72,18 +81,28 @@ def _photo(file: Path, content: dict[str, Any], namesakes: list[Path]) -> Path:
     return embedded
 
 
+def _kind(shape: dict[str, Any]) -> str:
+    return str(shape.get("shape_type") or "polygon").strip().lower()
+
+
 def _objects(
     shapes: list[dict[str, Any]], height: int, width: int, dataset: Dataset
 ) -> list[dict[str, Any]]:
     """Shapes of one label and group are one object. Its boxes, lines and points are no mask."""
     groups = defaultdict(list)
     for index, shape in enumerate(shapes):
+        if not shape.get("label") and shape.get("label") != 0:
+            raise ValueError(f"shape {index + 1} has no label")
+        if _kind(shape) not in _MASK_SHAPES + _OTHER_SHAPES:
+            raise ValueError(f"shape {index + 1} is of the unknown type {_kind(shape)!r}")
         group = shape.get("group_id")
-        groups[str(shape["label"]), ("alone", index) if group is None else group].append(index)
+        groups[str(shape["label"]).strip(), ("alone", index) if group is None else group].append(
+            index
+        )
     drawn = {
         index: _drawn(shape, height, width)
         for index, shape in enumerate(shapes)
-        if (shape.get("shape_type") or "polygon") in _MASK_SHAPES
+        if _kind(shape) in _MASK_SHAPES
     }
     holes = [index for index in drawn if shapes[index]["label"] == BACKGROUND]
     objects = []
@@ -107,11 +126,11 @@ def _objects(
 
 def _drawn(shape: dict[str, Any], height: int, width: int) -> rle.RLE:
     points = np.array(shape["points"], float)
-    if shape.get("shape_type") == "mask":  # A picture, placed at the first point.
+    if _kind(shape) == "mask":  # A picture, placed at the first point.
         canvas, piece = Image.new("L", (width, height)), io.BytesIO(base64.b64decode(shape["mask"]))
         canvas.paste(Image.open(piece).convert("L"), (int(points[0, 0]), int(points[0, 1])))
         return rle.encode(np.asarray(canvas) > 0)
-    if shape.get("shape_type") == "circle":  # The centre, and a point on the rim.
+    if _kind(shape) == "circle":  # The centre, and a point on the rim.
         angles = np.radians(np.arange(0, 360, 2))
         radius = np.linalg.norm(points[1] - points[0])
         points = points[0] + radius * np.stack([np.cos(angles), np.sin(angles)], 1)

@@ -40,9 +40,11 @@ def from_segmentation(segmentation: Any, height: int, width: int) -> RLE:
             raise ValueError("its run lengths do not add up to its size")
         return printable(coco_mask.frPyObjects(segmentation, height, width))
     polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
-    polygons = [polygon for polygon in polygons if len(polygon) >= 6]
+    polygons = [np.array(polygon, float).tolist() for polygon in polygons if len(polygon) >= 6]
     if not polygons:
         return encode(np.zeros((height, width), bool))
+    if any(np.isnan(polygon).any() for polygon in polygons):
+        raise ValueError("its polygon has a point that is no number")
     # pycocotools would allocate memory for every pixel along an edge.
     if not all(np.all(np.abs(polygon) < 100 * max(height, width)) for polygon in polygons):
         raise ValueError("its polygon lies far outside the photo")

@@ -229,3 +229,25 @@ def test_pascal_vocs_folders(tmp_path):
     save(tmp_path / "SegmentationClass/a.png", FIRST | SECOND)
     save(tmp_path / "SegmentationObject/a.png", (FIRST + 2 * SECOND).astype(np.uint8))
     assert_masks(tmp_path, [FIRST, SECOND])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"label": None}, "no label"),
+        ({"shape_type": "star"}, "star"),
+        ({"points": [[None, 1]] * 3}, "no number"),
+    ],
+)
+def test_a_bad_labelme_shape_is_named(change, cause, tmp_path):
+    photo(tmp_path / "a.jpg")
+    write(tmp_path / "a.json", labelme(ONE, OTHER | change))
+    with pytest.raises(InputError, match=rf"a\.json: .*{cause}"):
+        load(str(tmp_path))
+
+
+def test_coco_with_numbers_as_text_and_a_nameless_class(tmp_path):
+    photo(tmp_path / "a.jpg")
+    row = {"segmentation": [np.ravel(corners()).astype(str).tolist()], "category_id": "2"}
+    content = coco(["a.jpg"], [{}, row], [" moth ", None])
+    assert objects(write(tmp_path / "a.json", content)) == [*MOTH, ("class 2", 600)]
