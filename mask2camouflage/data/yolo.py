@@ -1,5 +1,6 @@
 """Reading YOLO segmentation sets: images/ beside labels/, with a line of text for each object."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ from ..errors import InputError
 from ..io.files import portable_name, visible_files
 from ..io.photos import PHOTO_SUFFIXES, read_header
 from .annotations import add_image, box_round
+from .classes import class_name
 from .dataset import Dataset, Problem
 from .json_kinds import text_of
 from .photo_search import find_photos
-from .source import Source, enclosing_photo_folder, subfolder
+from .source import Source, subfolder
 
 _TEXT, _YAML = frozenset({".txt"}), frozenset({".yaml", ".yml"})
 _NAME_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")
+_NAMES_KEY = re.compile(r"^\W?names\W?\s*:", re.MULTILINE)
 _OVERHANG = 0.25  # Tools let an outline stray past the photo's edge, but not by more than this.
 
 
@@ -31,9 +34,7 @@ def _settings(file: Path) -> dict[str, Any]:
 def data_file(folder: Path) -> Path | None:
     """The data.yaml of a set, whatever it is called."""
     files = sorted(visible_files(folder, _YAML), key=lambda file: file.stem != "data")
-    return next(
-        (file for file in files if "names" in text_of(file) and "names" in _settings(file)), None
-    )
+    return next((file for file in files if _NAMES_KEY.search(text_of(file))), None)
 
 
 def splits(file: Path) -> dict[str, Source]:
@@ -46,11 +47,13 @@ def splits(file: Path) -> dict[str, Source]:
     for split in ("train", "val", "test"):
         entries = settings.get(split) or []
         places = [_place(str(entry), roots) for entry in np.atleast_1d(entries)]
-        if places and all(places):
-            if all(place.is_file() or _label_folder(place) for place in filter(None, places)):
-                found[split] = Source(tuple(filter(None, places)), form="yolo", labels=file)
+        labelled = tuple(p for p in places if p and (p.is_file() or _label_folder(p)))
+        if labelled and all(places):
+            found[split] = Source(tuple(filter(None, places)), form="yolo", labels=file)
         elif places and split == "train":
-            raise InputError(f"{file}: its training photos, {entries}, are not found")
+            raise InputError(
+                f"{file}: its training photos, {entries}, or their labels are not found"
+            )
     return found
 
 
@@ -66,7 +69,7 @@ def _place(entry: str, roots: tuple[Path, ...]) -> Path | None:
 
 def _label_folder(photos: Path) -> Path | None:
     """Where labels/ mirrors this folder of images/, or else the folder itself if it has labels."""
-    top = photos if photos.name.lower() == "images" else enclosing_photo_folder(photos)
+    top = next((path for path in (photos, *photos.parents) if path.name.lower() == "images"), None)
     labels = top and subfolder(top.parent, ["labels"])
     places = [labels / photos.relative_to(top)] if top and labels else []
     stems = {photo.stem for photo in visible_files(photos, PHOTO_SUFFIXES, recursive=True)}
@@ -91,7 +94,9 @@ def _class_names(file: Path | None) -> dict[int, str]:
     if not file:
         return {}
     if file.suffix.lower() not in _YAML:
-        return dict(enumerate(line.strip() for line in text_of(file).strip().splitlines()))
+        if "\N{REPLACEMENT CHARACTER}" in (text := text_of(file)):
+            raise InputError(f"{file}: is not Unicode text; save it as UTF-8")
+        return dict(enumerate(line.strip() for line in text.strip().splitlines()))
     # As text: YAML would make a class called "no" False, and "007" 7.
     names = yaml.load(file.read_bytes(), yaml.BaseLoader)["names"]
     if isinstance(names, dict) and all(number.isdecimal() for number in names):
@@ -161,6 +166,10 @@ def read_yolo(source: Source) -> Dataset:
         except InputError as error:
             dataset.problems.append(Problem.from_error(error))
     used = {annotation["category_id"] for annotation in dataset.annotations}
-    names = names or {number: f"class {number}" for number in used}
-    dataset.categories = [{"id": number, "name": names[number]} for number in sorted(names)]
+    if not names:
+        cause = "no data.yaml or classes.txt names the classes, so they are called by number"
+        dataset.problems.append(Problem(str(source.photos[0]), cause))
+    for number in sorted(names or used):
+        name = class_name({"id": number, "name": names.get(number)})
+        dataset.categories.append({"id": number, "name": name})
     return dataset

@@ -251,3 +251,10 @@ def test_coco_with_numbers_as_text_and_a_nameless_class(tmp_path):
     row = {"segmentation": [np.ravel(corners()).astype(str).tolist()], "category_id": "2"}
     content = coco(["a.jpg"], [{}, row], [" moth ", None])
     assert objects(write(tmp_path / "a.json", content)) == [*MOTH, ("class 2", 600)]
+
+
+def test_yolo_never_trains_on_val_for_want_of_training_labels(tmp_path):
+    yolo(tmp_path, "train: images/train\nval: images/val", "images/train", "images/val")
+    (tmp_path / "labels/train/a.txt").unlink()
+    with pytest.raises(InputError, match="their labels are not found"):
+        load(str(tmp_path))
