@@ -1,11 +1,12 @@
 """Reading a COCO results file, in the truth's own photo and class ids."""
 
+import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from ..aliases import Classes
-from ..data.classes import class_mapping, is_classless
+from ..data.classes import class_mapping, class_name
 from ..data.dataset import Dataset
 from ..data.result_folders import released_by_name
 from ..errors import InputError
@@ -18,13 +19,13 @@ Found = list[dict[str, Any]]  # One photo's COCO records.
 
 def read_detections(
     file: Path, truth: Dataset, has_photos: bool, allow_empty: bool
-) -> tuple[dict[Any, Found], bool]:
-    """By the truth's image id; and whether they have no classes, though the truth has."""
+) -> tuple[dict[Any, Found], Classes]:
+    """By the truth's image id; and the file's classes, if it names them."""
     content = read_json(file)
     try:
         if isinstance(content, dict):
             groups = _pair_whole(file, content, truth, has_photos)
-            names = {item["id"]: item["name"] for item in content.get("categories") or []}
+            names = {item["id"]: class_name(item) for item in content.get("categories") or []}
         else:
             groups = _pair_list(file, content, truth, allow_empty)
             names = {
@@ -37,7 +38,7 @@ def read_detections(
             image["id"]: [_detection(file, record, image, class_ids) for record in group]
             for image, group in zip(truth.images, groups, strict=True)
         }
-        return detections, is_classless(theirs, truth.classes())
+        return detections, theirs
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError) as error:
@@ -127,5 +128,7 @@ def _detection(
         raise InputError(
             f"{file}: a mask for {image['file_name']} has size {mask['size']}, not {size}"
         )
+    if not math.isfinite(float(record["score"])):
+        raise InputError(f"{file}: a score for {image['file_name']} is {record['score']}")
     ids = {"image_id": image["id"], "category_id": class_ids[record["category_id"]]}
     return ids | {"score": float(record["score"]), "segmentation": mask}

@@ -21,7 +21,7 @@ from ..io import rle
 from ..io.files import write_json
 from .binary import BinaryScores, score_map
 from .false_alarms import false_alarm_rate
-from .notes import CLASSLESS
+from .notes import class_notes
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +57,9 @@ class MaskEvaluator(COCOEvaluator):
         self, name: str, records: Sequence[Record], model_classes: Classes, output_dir: str
     ) -> None:
         classes = classes_of(name) or model_classes
+        for note in class_notes(model_classes, classes):
+            logger.warning("%s: %s", name, note)
         if classless := is_classless(model_classes, classes):
-            logger.warning("%s: %s", name, CLASSLESS)
             classes = model_classes
         self.has_objects = any(record["annotations"] for record in records)
         self.on_empty: list[list[float]] = []

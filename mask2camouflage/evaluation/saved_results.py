@@ -14,6 +14,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from tqdm import tqdm
 
+from ..data.classes import is_classless
 from ..data.dataset import Dataset, foreground_of, has_foreground
 from ..data.layouts import truth_source
 from ..data.loading import checked, read_source
@@ -25,7 +26,7 @@ from .binary import BinaryScores, score_map
 from .detections import read_detections
 from .false_alarms import false_alarm_rate
 from .maps import find_maps, read_map
-from .notes import CLASSLESS, score_notes
+from .notes import class_notes, score_notes
 
 _WORTH_PROCESSES = 50  # Fewer maps are scored before other processes would have started.
 
@@ -50,13 +51,14 @@ def evaluate(predictions: Path, truth_name: str, allow_empty: bool = False) -> R
         predictions = current_predictions(predictions)  # What matters there is false alarms.
     if predictions.is_dir():
         return _score_maps(predictions, truth, has_photos)
-    detections, classless = read_detections(predictions, truth, has_photos, allow_empty)
-    if classless:
+    detections, classes = read_detections(predictions, truth, has_photos, allow_empty)
+    notes = class_notes(classes, truth.classes())
+    if is_classless(classes, truth.classes()):
         first = {"category_id": truth.categories[0]["id"]}
         merged = [annotation | first for annotation in truth.annotations]
         truth = replace(truth, annotations=merged, categories=truth.categories[:1])
     report = _score_instances(detections, truth)
-    return replace(report, notes=report.notes + [CLASSLESS] * classless)
+    return replace(report, notes=report.notes + notes)
 
 
 def _score_file(path: Path, truth: rle.RLE) -> BinaryScores:

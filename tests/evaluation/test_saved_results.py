@@ -96,7 +96,9 @@ def two_classes(tmp_path):
 def test_names_pair_the_classes(classes, ids, ap, two_classes, tmp_path):
     rows = [found(FIRST, category_id=ids[0]), found(SECOND, category_id=ids[1])]
     file = write(tmp_path / "found.json", coco(["a.jpg"], rows, classes))
-    assert scores(file, two_classes)["AP"] == pytest.approx(ap)
+    report = evaluate(file, str(two_classes))
+    assert report.summary["AP"] == pytest.approx(ap)
+    assert any("['frog']" in note for note in report.notes) == ("cod" in classes)
 
 
 def test_predictions_without_classes_are_scored_without(two_classes, tmp_path):
