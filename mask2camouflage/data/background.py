@@ -67,7 +67,7 @@ def _stated(file: Path) -> Background:
 
 def _vote(mask: MaskFile) -> tuple[Colour, bool] | None:
     """The background that one mask suggests, and whether black could be it as well."""
-    if mask.opacity is not None or (mask.colours == mask.colours[0, 0]).all():
+    if mask.opacity is not None or mask.is_uniform():
         return None
     rim = mask._replace(colours=border(mask.colours)[None])
     if rim.has_colour(BLACK).mean() > 1 - _MOST_OF_BORDER:

@@ -4,6 +4,7 @@ import logging
 import os
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_low
 
 from ..errors import InputError
 from ..io.files import PICTURE_FOLDERS, is_result_folder, visible_files
@@ -12,7 +13,7 @@ from ..io.result_folder import CHECKED
 from . import yolo
 from .archives import unpacked
 from .json_kinds import coco_files, labelme_files
-from .mask_files import looks_like_mask
+from .mask_files import read_mask_file
 from .object_free import possible_truth
 from .photo_search import json_source
 from .public_sets import LAYOUTS, SOURCES, STANDARD_NAMES, find_standard
@@ -189,7 +190,7 @@ def truth_source(name: str) -> Source:
     if files and kind not in PHOTO_FOLDERS and not coco_files(folder):
         if kind in INSTANCE_FOLDERS:
             return Source((folder,), instances=folder)
-        if kind in MASK_FOLDERS or sum(map(looks_like_mask, files[:9])) > len(files[:9]) / 2:
+        if kind in MASK_FOLDERS or median_low(read_mask_file(f).is_flat() for f in files[:9]):
             return Source((folder,), masks=folder)
     return locate(name, for_scoring=True)
 

@@ -46,13 +46,18 @@ class MaskFile(NamedTuple):
         red, green, blue = np.moveaxis(self.colours, -1, 0).astype(np.int32)
         return np.asarray(red << 16 | green << 8 | blue)
 
+    def is_uniform(self) -> bool:
+        layers = (self.colours,) if self.opacity is None else (self.colours, self.opacity)
+        return all((layer == layer[0, 0]).all() for layer in layers)
+
     def is_flat(self) -> bool:
         """Made of even areas, as masks are and photos are not."""
         if self.lossy:
             levels = self.distance(BLACK)
             return bool(((levels < 8) | (levels > 247)).mean() > FLAT_SHARE)
         labels = self.labels()
-        return labels.shape[1] == 1 or bool((labels[:, 1:] == labels[:, :-1]).mean() > FLAT_SHARE)
+        two_valued = ((labels == labels.min()) | (labels == labels.max())).all()
+        return bool(two_valued or (np.diff(labels.ravel()) == 0).mean() > FLAT_SHARE)
 
 
 def read_mask_file(path: Path) -> MaskFile:
@@ -74,8 +79,10 @@ def read_mask_file(path: Path) -> MaskFile:
 
 
 def looks_like_mask(path: Path) -> bool:
+    """With something marked in it."""
     with suppress(InputError):
-        return read_mask_file(path).is_flat()
+        mask = read_mask_file(path)
+        return mask.is_flat() and not mask.is_uniform()
     return False
 
 

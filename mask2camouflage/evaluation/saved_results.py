@@ -47,8 +47,13 @@ def evaluate(predictions: Path, truth_name: str, allow_empty: bool = False) -> R
     source = truth_source(truth_name)
     truth = checked(read_source(source, need_photos=False), truth_name)
     has_photos = not {source.masks, source.instances} & set(source.photos)
-    if is_result_folder(predictions) and source.form == "object-free":
-        predictions = current_predictions(predictions)  # What matters there is false alarms.
+    if source.form == "object-free" and predictions.is_dir():
+        if not is_result_folder(predictions):
+            raise InputError(
+                f"{truth_name}: holds photos but no masks, so maps cannot be scored on it. "
+                "COCO results can be, for false alarms"
+            )
+        predictions = current_predictions(predictions)
     if predictions.is_dir():
         return _score_maps(predictions, truth, has_photos)
     detections, classes = read_detections(predictions, truth, has_photos, allow_empty)

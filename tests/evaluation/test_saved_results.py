@@ -142,6 +142,8 @@ def test_false_alarms_on_object_free_photos(tmp_path):
     rows = [found(FIRST), found(SECOND), found(FIRST, image_id=2, score=0.4)]
     file = write(tmp_path / "found.json", coco(names, rows))
     assert scores(file, tmp_path / "plants") == {"false_alarms": 25}
+    with pytest.raises(InputError, match="photos but no masks"):
+        scores(tmp_path / "plants", tmp_path / "plants")
     command("evaluate", file, tmp_path / "plants", "--output", tmp_path / "report")
 
 
