@@ -48,13 +48,16 @@ def locate(name: str, for_scoring: bool = False) -> Source:
     if name in STANDARD_NAMES:
         return _standard(name)
     path = _path(name)
-    if len(found := _parts(path)) == 1:
-        return next(iter(found.values()))
+    if "" in (found := _parts(path)):
+        return found[""]
     if not found:
         return _object_free(path, name, for_scoring)
-    for split in TEST_SPLITS if for_scoring else TRAINING_SPLITS:
+    wanted = TEST_SPLITS if for_scoring else TRAINING_SPLITS
+    for split in wanted if len(found) > 1 else found:
         if split in found:
-            logger.warning("%s: has the parts %s; taking %s.", name, ", ".join(found), split)
+            logger.warning(
+                "%s: of its labelled parts (%s), taking %s.", name, ", ".join(found), split
+            )
             return found[split]
     places = ", ".join(str(source.json or source.photos[0]) for source in found.values())
     raise InputError(f"{name}: holds several data sets; name one of {places}")
@@ -150,6 +153,13 @@ def _subsets(files: list[Path]) -> dict[str, Source]:
 def folder_source(folder: Path) -> Source | None:
     """The labelled set in `folder`, which may also be its photo folder. Of several, the first."""
     return next(iter(_parts_in(folder).values()), None)
+
+
+def set_around(folder: Path) -> Path | None:
+    """The data set among whose photos or truth this folder lies."""
+    names = (*PHOTO_FOLDERS, *MASK_FOLDERS, *INSTANCE_FOLDERS, "labels", "annotations")
+    places = (p.parent for p in (folder, *folder.parents) if p.name.lower() in names and p.is_dir())
+    return next((p for p in places if not is_result_folder(p) and folder_source(p)), None)
 
 
 def _object_free(folder: Path, name: str, for_scoring: bool) -> Source:

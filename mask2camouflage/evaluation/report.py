@@ -7,7 +7,8 @@ from pathlib import Path
 from PIL import Image
 
 from ..data.dataset import foreground_of
-from ..errors import require
+from ..data.layouts import set_around
+from ..errors import InputError, require
 from ..inference.drawing import contact_sheet
 from ..io import rle
 from ..io.files import spreadsheet_text
@@ -36,6 +37,8 @@ def as_json(report: Report) -> str:
 def report_folder(folder: Path) -> OwnFiles:
     """Refuses at once, not after the scoring, if a file there may not be replaced."""
     require("matplotlib", "drawing curves")
+    if around := set_around(folder.resolve()):
+        raise InputError(f"{folder}: lies among the photos or truth of {around}; choose another")
     files = OwnFiles(folder, "evaluate")
     files.check(*_WRITERS)
     return files

@@ -185,4 +185,6 @@ def test_a_report_replaces_only_its_own_unchanged_files(tmp_path):
     before = snapshot(tmp_path)
     with pytest.raises(SystemExit, match=r"per_image\.csv: exists"):
         command(*arguments)
+    with pytest.raises(SystemExit, match="among the photos or truth"):
+        command(*arguments[:-1], truth / "masks")
     assert snapshot(tmp_path) == before
