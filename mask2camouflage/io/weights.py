@@ -21,15 +21,17 @@ from .tensor_names import to_our_layout
 FORMAT_VERSION = 1
 CLASSIFIER = "head.query_decoder.classifier"
 
-_NUMPY = [
-    *(("multiarray", name) for name in ("_reconstruct", "scalar")),
-    ("numeric", "_frombuffer"),
-]
+# NumPy's functions that rebuild its objects. Their modules differ between its versions.
+_NUMPY: dict[tuple[str, str], Any] = {
+    ("multiarray", "_reconstruct"): np.zeros(1).__reduce__()[0],
+    ("multiarray", "scalar"): np.float64(0).__reduce__()[0],
+    ("numeric", "_frombuffer"): np.zeros(1).__reduce_ex__(5)[0],
+}
 # All that a pickle of arrays refers to, under NumPy 1's names and NumPy 2's.
 _HARMLESS: dict[tuple[str, str], Any] = {
-    (f"numpy.{core}.{module}", name): getattr(import_module(f"numpy._core.{module}"), name)
+    (f"numpy.{core}.{module}", name): function
     for core in ("core", "_core")
-    for module, name in _NUMPY
+    for (module, name), function in _NUMPY.items()
 } | {
     (module, name): getattr(import_module(module), name)
     for module, name in [

@@ -3,12 +3,14 @@
 import os
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from support import PHOTO, TINY, assert_same, train_net
 
 from mask2camouflage import InputError, Predictor
+from mask2camouflage.io.weights import read_weights
 
 
 def test_weights_that_are_not_this_networks_are_an_error(tiny_weights, predictor, tmp_path):
@@ -38,6 +40,14 @@ def test_weights_that_are_not_this_networks_are_an_error(tiny_weights, predictor
     save_file(tensors, tmp_path / "later.safetensors", {"format_version": "2"})
     with pytest.raises(InputError, match="Upgrade"):
         Predictor(tmp_path / "later.safetensors")
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_pickled_arrays_are_read(protocol, tmp_path):
+    content = {"model": {"a": np.arange(3.0)}, "score": np.float32(2)}
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(content, protocol))
+    weights = read_weights(tmp_path / "a.pkl")
+    assert (weights.tensors["a"].tolist(), weights.extras["score"]) == ([0, 1, 2], 2)
 
 
 def test_no_file_runs_code(tmp_path):
