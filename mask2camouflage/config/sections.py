@@ -14,7 +14,7 @@ def merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]
 
 def dotted(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"A": {"B": 1}} as {"A.B": 1}."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in sections.items():
         key = f"{prefix}{name}"
         values |= dotted(value, f"{key}.") if isinstance(value, Mapping) else {key: value}

@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..io.weights import Weights, load_whole, read_weights
 from ..modeling.build import build_network, downloaded_keys, is_built_in
 from ..modeling.network import Network
-from ..modeling.registries import PART_REGISTRIES
+from ..modeling.registries import BACKBONES, PART_REGISTRIES, TRUNKS
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl")
 
@@ -54,7 +54,7 @@ def resolve_model(
             _refuse_stand_ins(cfg, saved, loaded.path)
     else:
         loaded = read_weights(weights_file(str(weights)))
-        if not loaded.config:
+        if not (loaded.config and _is_complete(loaded.config)):
             raise InputError(
                 f"{weights}: does not describe its network. Name its config too, as in "
                 'Predictor("mask2camouflage/R50", weights=...) or --model R50 --weights ...'
@@ -62,6 +62,12 @@ def resolve_model(
         cfg = prediction_config(loaded.config, options, weights)
     cfg.MODEL.CLASSES = loaded.classes(cfg.MODEL.CLASSES)
     return cfg, loaded
+
+
+def _is_complete(description: Mapping[str, Any]) -> bool:
+    """Files that do not name their backbone do not hold a Detectron2 trunk's keys either."""
+    keys = dotted(description)
+    return BACKBONES.key in keys or is_built_in(TRUNKS, keys[TRUNKS.key])
 
 
 def _refuse_stand_ins(cfg: CfgNode, saved: Mapping[str, Any], weights: Path) -> None:

@@ -41,8 +41,8 @@ class Registry:
         self._other_sources.append(source)
 
     def find(self, name: str) -> Builder | None:
-        found = (source(name) for source in (self._builders.get, *self._other_sources))
-        return next((builder for builder in found if builder is not None), None)
+        found = (source(name) for source in self._other_sources)
+        return self._builders.get(name) or next(filter(None, found), None)
 
     def get(self, name: str) -> Builder:
         if (builder := self.find(name)) is None:

@@ -111,6 +111,15 @@ def test_a_weight_file_is_all_that_prediction_needs(options, tmp_path, monkeypat
     np.testing.assert_allclose(found.scores, scores, atol=1e-4)
 
 
+def test_a_file_that_lacks_its_detectron2_trunks_keys_needs_its_config(tmp_path):
+    description = describe(config("MODEL.TRUNK.NAME", "build_resnet_backbone", *RESNET))
+    for section in ("BACKBONE", "SEM_SEG_HEAD", "RESNETS"):  # As the first release wrote it.
+        del description["MODEL"][section]
+    write_weights(tmp_path / "a.safetensors", {}, description, "")
+    with pytest.raises(InputError, match="Name its config too"):
+        Predictor(tmp_path / "a.safetensors")
+
+
 def test_an_architecture_that_prediction_cannot_follow_is_refused(tiny_weights):
     with pytest.raises(InputError, match="GeneralizedRCNN has a `forward` of its own"):
         Predictor(tiny_weights, options=["MODEL.META_ARCHITECTURE", "GeneralizedRCNN"])
