@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import require
-from .postprocess import Detections
+from .rendering import Detections
 
 
 def to_instances(found: Detections) -> Any:

@@ -1,7 +1,10 @@
 """Everything around the network. The Predictor, ONNX files and the evaluator all go through it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -9,25 +12,33 @@ from PIL import Image
 from torch import Tensor
 from yacs.config import CfgNode
 
+from ..errors import InputError, check_choice
 from ..modeling.network import Outputs
-from .postprocess import Detections, Postprocessor
+from .boxes import Box
+from .finds import LIKELY, worthwhile
+from .looks import Findings, Planner
+from .merging import with_cuts_marked
+from .postprocess import Look, Postprocessor
 from .preprocess import Resizer, make_batch, padded_shape
-from .second_look import closer_window, confidence, placed
+from .rendering import Detections, choose, render
+from .windows import MOST_STRETCH
+
+Forward = Callable[[Tensor], Outputs]
 
 
 class Prepared(NamedTuple):
     photo: Image.Image
     resized: Tensor
 
-
-class _Look(NamedTuple):
-    outputs: Outputs
-    padded: Sequence[int]
-    valid: Sequence[int]
-
     @property
-    def filled(self) -> list[float]:
-        return [part / whole for part, whole in zip(self.valid, self.padded, strict=True)]
+    def frame(self) -> Box:
+        return Box(0, 0, *self.photo.size)
+
+
+class _Request(NamedTuple):
+    source: Prepared
+    size: Sequence[int]  # Of the whole photo's result.
+    window: Box
 
 
 def fed_size(cfg: CfgNode, size: int) -> int:
@@ -37,71 +48,115 @@ def fed_size(cfg: CfgNode, size: int) -> int:
 
 def build_resizer(cfg: CfgNode) -> Resizer:
     return Resizer(
-        fed_size(cfg, cfg.INPUT.SQUARE_SIZE), cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST
+        fed_size(cfg, cfg.INPUT.SQUARE_SIZE),
+        cfg.INPUT.MIN_SIZE_TEST,
+        cfg.INPUT.MAX_SIZE_TEST,
+        MOST_STRETCH if cfg.TEST.CLOSER_LOOKS else math.inf,
     )
+
+
+def looks_at_once(device: torch.device) -> int:
+    """A CPU is fastest on one picture at a time, which stays in its cache."""
+    return 1 if device.type == "cpu" else 8
+
+
+def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
+    check_choice("TEST.PRECISION", cfg.TEST.PRECISION, ["float32", "auto"])
+    # Emulated bfloat16 is far slower than float32.
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if cfg.TEST.PRECISION == "auto" and native else None
 
 
 class Pipeline:
     def __init__(self, cfg: CfgNode, size_divisibility: int) -> None:
+        keys = cfg.TEST
+        if keys.SMALLEST < 0:
+            raise InputError(f"the smallest object must have a length, not {keys.SMALLEST} pixels")
+        self.cfg = cfg.clone()
         self.resize = build_resizer(cfg)
         self.mean, self.std = list(cfg.MODEL.PIXEL_MEAN), list(cfg.MODEL.PIXEL_STD)
         self.size_divisibility = size_divisibility
-        self.second_look = cfg.TEST.SECOND_LOOK
-        self.postprocess = Postprocessor(
-            cfg.TEST.DETECTIONS_PER_IMAGE,
-            cfg.TEST.EXPECTED_IOU_SCORES,
-            cfg.TEST.DROP_DUPLICATES,
-            cfg.TEST.SPLIT_DISTANT_PARTS,
+        self.postprocess = Postprocessor(keys.EXPECTED_IOU_SCORES, keys.SPLIT_DISTANT_PARTS)
+        self.plan = Planner(
+            keys.SECOND_LOOK, keys.CLOSER_LOOKS, keys.SMALLEST, cfg.MODEL.MASK2CAMOUFLAGE.QUERIES
         )
 
     def batch(self, images: Sequence[Tensor]) -> Tensor:
-        return make_batch(images, self.mean, self.std, self.size_divisibility)
+        shapes = [image.shape[1:] for image in images]
+        return make_batch(images, self.mean, self.std, padded_shape(shapes, self.size_divisibility))
 
     @torch.no_grad()
     def detect(
         self,
-        network: Callable[[Tensor], Outputs],
+        network: Forward,
         photos: Sequence[Prepared],
         sizes: Sequence[Sequence[int]],
         threshold: float,
     ) -> list[Detections]:
         """Results of the given `sizes`."""
-        first = self._look(network, [item.resized for item in photos])
-        windows = {
-            index: window
-            for index, look in enumerate(first)
-            if self.second_look
-            and (window := closer_window(look.outputs, look.filled, self.second_look))
-        }
-        crops = []
-        for index, window in windows.items():
-            photo, resized = photos[index]
-            crops.append(self.resize(photo.crop(window.box(*photo.size))).to(resized.device))
-        second = dict(zip(windows, self._look(network, crops), strict=True))
+        plans = [self.plan(item.frame) for item in photos]
+        wanted = {index: next(plan) for index, plan in enumerate(plans)}
+        done: dict[int, Findings] = {}
+        while wanted:
+            requests = [
+                _Request(photos[index], sizes[index], window)
+                for index, windows in wanted.items()
+                for window in windows
+            ]
+            seen = iter(self._look(network, requests))
+            for index, windows in list(wanted.items()):
+                try:
+                    wanted[index] = plans[index].send([next(seen) for _ in windows])
+                except StopIteration as end:
+                    done[index] = end.value
+                    del wanted[index]
+        return [
+            self._result(done[index], item, size, threshold)
+            for index, (item, size) in enumerate(zip(photos, sizes, strict=True))
+        ]
 
-        found = []
-        for index, (look, size) in enumerate(zip(first, sizes, strict=True)):
-            closer = second.get(index)
-            before, after = (confidence(x.outputs) for x in (look, closer)) if closer else (1, 0)
-            if closer is None or after < before / 2:  # No closer look, or it lost the object.
-                found.append(self.postprocess(*look, size, threshold))
-                continue
-            left, top, right, bottom = box = windows[index].box(size[1], size[0])
-            # Anything looks like something from close by, so the first look's doubt still counts.
-            trust = min(1, before / after) ** 0.5
-            within = self.postprocess(*closer, (bottom - top, right - left), threshold, trust)
-            found.append(placed(within, box, size))
-        return found
+    def _result(
+        self, findings: Findings, item: Prepared, size: Sequence[int], threshold: float
+    ) -> Detections:
+        keys = self.cfg.TEST
+        choices = choose(findings.finds, threshold, keys.DROP_DUPLICATES)
+        kept, left_out = choices[: keys.DETECTIONS_PER_IMAGE], choices[keys.DETECTIONS_PER_IMAGE :]
+        found = render(kept, findings.finds, item.frame, size, item.resized.device)
+        return found._replace(crowded=findings.crowded or any(x.score >= LIKELY for x in left_out))
 
-    def _look(self, network: Callable[[Tensor], Outputs], images: Sequence[Tensor]) -> list[_Look]:
-        """The networks see their padding, so only images that pad alike share a batch."""
-        groups = defaultdict(list)
-        for index, image in enumerate(images):
-            groups[padded_shape([image.shape[1:]], self.size_divisibility)].append(index)
-        looks = {}
-        for padded, members in groups.items():
-            outputs = network(self.batch([images[index] for index in members]))
-            for row, index in enumerate(members):
-                own = {name: output[row] for name, output in outputs.items()}
-                looks[index] = _Look(own, padded, images[index].shape[1:])
-        return [looks[index] for index in range(len(images))]
+    def _look(self, network: Forward, requests: Sequence[_Request]) -> list[Look]:
+        """The networks see their padding, so only pictures that pad alike share a batch."""
+        square, device = self.resize.square, requests[0].source.resized.device
+        half, at_once = half_precision(self.cfg, device), looks_at_once(device)
+        seen: dict[int, Look] = {}
+        for start in range(0, len(requests), at_once):
+            groups: dict[tuple[int, int], dict[int, Tensor]] = defaultdict(dict)
+            for index, (source, _, window) in enumerate(requests[start : start + at_once], start):
+                whole = window == source.frame
+                image = source.resized if whole else self.resize(source.photo, window).to(device)
+                shapes = [(square, square), image.shape[1:]]
+                groups[padded_shape(shapes, self.size_divisibility)][index] = image
+            for padded, images in groups.items():
+                batch = make_batch(list(images.values()), self.mean, self.std, padded)
+                with torch.autocast(device.type, half) if half else nullcontext():
+                    outputs = network(batch)
+                for row, (index, image) in enumerate(images.items()):
+                    own = {name: output[row] for name, output in outputs.items()}
+                    seen[index] = self._read(own, padded, image.shape[1:], requests[index])
+        return [seen[index] for index in range(len(requests))]
+
+    def _read(
+        self, outputs: Outputs, padded: Sequence[int], valid: Sequence[int], request: _Request
+    ) -> Look:
+        source, (height, width), window = request
+        placed = window.mapped(source.frame, Box(0, 0, width, height))
+        left, top, right, bottom = placed.whole_pixels()
+        size = (max(1, bottom - top), max(1, right - left))
+        # Whatever the caller's precision: a mask's area passes float16's range.
+        with torch.autocast(source.resized.device.type, enabled=False):
+            look = self.postprocess(outputs, padded, valid, window, size)
+        if window == source.frame:
+            return look
+        # A search may hold a thousand looks, so each keeps only what matters.
+        finds = with_cuts_marked(worthwhile(look.finds), source.frame)
+        return look._replace(finds=[replace(x, logits=x.logits.clone()) for x in finds])

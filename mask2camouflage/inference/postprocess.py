@@ -1,28 +1,24 @@
-"""From one photo's logits to masks, scores, boxes and a foreground map at the photo's size."""
+"""From one look's logits to scored finds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..modeling.layers import resize
 from ..modeling.network import Outputs
+from .boxes import Box
+from .finds import FAINTEST, LIKELY, Find
+from .hints import Hint, hints_in
 from .parts import split_distant_parts
 
 WORKING_PIXELS = 2**19  # Larger photos are scored at the network's size, and enlarged in bands.
-FAINTEST = 0.1  # A weaker hint of an object is not worth further work.
+HINT_GRID = 112  # Hints are smoothed anyway, so a coarse map serves.
+OUTSIDE = -10.0  # The logit of plain background.
 CLEAR_GAP = 0.6  # Wider than in training: the network's own grouping yields to clear cases only.
-DUPLICATE_OVERLAP = 0.7  # The share of the smaller of two masks that lies in the other.
-
-
-class Detections(NamedTuple):
-    masks: Tensor  # N x H x W bool, best first
-    scores: Tensor
-    boxes: Tensor  # N x 4: left, top, right, bottom
-    classes: Tensor
-    foreground: Tensor  # H x W in [0, 1]
 
 
 def queries_of(outputs: Outputs) -> tuple[Tensor, Tensor]:
@@ -33,25 +29,28 @@ def queries_of(outputs: Outputs) -> tuple[Tensor, Tensor]:
     return logits, torch.ones(1, 1, device=logits.device)
 
 
+class Look(NamedTuple):
+    window: Box
+    finds: list[Find]
+    hints: list[Hint]
+
+
 @dataclass(frozen=True)
 class Postprocessor:
-    detections: int
     expected_iou: bool
-    always_drop_duplicates: bool
-    split_parts: bool = False
+    split_parts: bool
 
     def __call__(
         self,
         outputs: Outputs,
         padded: Sequence[int],
         valid: Sequence[int],
+        window: Box,
         size: Sequence[int],
-        threshold: float,
-        trust: float = 1.0,
-    ) -> Detections:
-        """`outputs` has no batch axis. The photo filled `valid` of an input of size `padded`.
+    ) -> Look:
+        """A find for each query. `outputs` has no batch axis.
 
-        `trust` scales the scores.
+        `window` filled `valid` of an input of size `padded`, and will be rendered at `size`.
         """
 
         def working(logits: Tensor) -> Tensor:
@@ -62,51 +61,26 @@ class Postprocessor:
         logits = working(coarse)
         if self.split_parts:
             logits, likelihoods = _with_parts_split(logits, likelihoods)
-        inside, probabilities = (logits > 0).float(), logits.sigmoid()
-        presence = likelihoods.sum(1)[:, None, None]
-        foreground = (presence * probabilities).amax(0).clamp_(max=1)
+        masks = logits > 0
+        inside = masks.float()
 
         # The released score: the class's probability times the mean probability inside the mask.
         extent = inside.sum((1, 2)) + 1e-6
         if self.expected_iou and "foreground_logits" in outputs:
             # Count foreground that no query claims as missed, and the mean is an expected IoU.
             dense = working(outputs["foreground_logits"])[0].sigmoid()
-            unclaimed = dense * (1 - (presence * inside).amax(0))
+            unclaimed = dense * (1 - (likelihoods.sum(1)[:, None, None] * inside).amax(0))
             extent += unclaimed.sum() - inside.flatten(1) @ unclaimed.flatten()
-        quality = torch.linalg.vecdot(probabilities.flatten(1), inside.flatten(1)) / extent
-        scores, queries, classes = self._rank(
-            inside.flatten(1), trust * likelihoods * quality[:, None], threshold
-        )
+        quality = torch.linalg.vecdot(logits.sigmoid().flatten(1), inside.flatten(1)) / extent
+        on_host = (masks.cpu().numpy(), likelihoods.cpu().numpy(), quality.tolist())
+        finds = [Find.of(window, *query) for query in zip(logits, *on_host, strict=True)]
 
-        masks = torch.empty(len(queries), *size, dtype=torch.bool, device=logits.device)
-        for mask, query in zip(masks, queries.tolist(), strict=True):
-            for rows, band in _bands(logits[query], size):
-                torch.gt(band, 0, out=mask[rows])
-        full = foreground.new_empty(*size)
-        for rows, band in _bands(foreground, size):
-            full[rows] = band
-        boxes = enclosing_boxes(masks)
-        found = boxes[:, 2] > 0
-        if not found.all():
-            masks, scores, boxes, classes = (
-                masks[found],
-                scores[found],
-                boxes[found],
-                classes[found],
-            )
-        return Detections(masks, scores, boxes, classes, full)
-
-    def _rank(self, inside: Tensor, table: Tensor, threshold: float) -> tuple[Tensor, ...]:
-        """The scores, queries and classes to return, from the Q x K table of scores."""
-        scores, order = table.flatten().sort(descending=True, stable=True)
-        queries, classes = order // table.shape[1], order % table.shape[1]
-        # An empty mask scores 0, and a score rounded up to 1 is still no certainty.
-        passing = (scores >= threshold) & (scores > 0) & (threshold < 1)
-        kept = list(range(int(passing.sum())))
-        if self.always_drop_duplicates or threshold > 0:
-            kept = _distinct(inside, queries[kept].tolist())
-        kept = kept[: self.detections]
-        return scores[kept], queries[kept], classes[kept]
+        # A network with no map of its own hints at its likely objects.
+        unlikely = (likelihoods.sum(1) < LIKELY)[:, None, None]
+        evidence = outputs.get("foreground_logits")
+        evidence = logits.masked_fill(unlikely, OUTSIDE) if evidence is None else working(evidence)
+        coarse = F.adaptive_avg_pool2d(evidence.amax(0)[None], HINT_GRID)[0]
+        return Look(window, finds, list(hints_in(coarse.cpu().numpy(), window)))
 
 
 def _with_parts_split(logits: Tensor, likelihoods: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,36 +102,6 @@ def _with_parts_split(logits: Tensor, likelihoods: Tensor) -> tuple[Tensor, Tens
         if len(maps) > len(logits)
         else (logits, likelihoods)
     )
-
-
-def _distinct(masks: Tensor, ranked: list[int]) -> list[int]:
-    """The places in `ranked` whose mask does not repeat a better one."""
-    overlap = masks @ masks.T
-    smaller = torch.minimum(overlap.diagonal()[:, None], overlap.diagonal())
-    same = (overlap > DUPLICATE_OVERLAP * smaller).tolist()
-    kept: list[int] = []
-    for place, query in enumerate(ranked):
-        if not any(same[query][ranked[better]] for better in kept):
-            kept.append(place)
-    return kept
-
-
-def _bands(x: Tensor, size: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
-    """A bilinear resize of one map, a band of rows at a time, so no full float copy is made."""
-    if tuple(x.shape) == tuple(size):
-        yield slice(None), x
-        return
-    wide = resize(x[None, None], (len(x), size[1]))[0, 0]
-    source = ((torch.arange(size[0], device=x.device) + 0.5) * (len(x) / size[0]) - 0.5).clamp(
-        min=0
-    )
-    above = source.long()
-    below, fraction = (above + 1).clamp(max=len(x) - 1), (source - above)[:, None]
-    step = max(1, WORKING_PIXELS // size[1])
-    for start in range(0, size[0], step):
-        rows = slice(start, start + step)
-        band = wide.index_select(0, above[rows])
-        yield rows, band.lerp_(wide.index_select(0, below[rows]), fraction[rows])
 
 
 def enclosing_boxes(masks: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from ..modeling.fast.forms import fast_form
 from ..modeling.network import Outputs
 from ..ops.memory import reuse_freed_memory
 from .loading import choose_device, load_network, resolve_model
-from .pipeline import Pipeline, Prepared
+from .pipeline import Pipeline, Prepared, half_precision, looks_at_once
 from .result import Result
 
 
@@ -58,15 +58,17 @@ class Predictor:
             self.config, loaded = resolve_model(model, weights, options)
             self.device = choose_device(device or self.config.MODEL.DEVICE)
             self.source = loaded.path
-            network = fast_form(load_network(self.config, loaded).to(self.device))
+            network = fast_form(
+                load_network(self.config, loaded).to(self.device),
+                half_precision(self.config, self.device),
+            )
             self.network = torch.compile(network) if self.config.MODEL.COMPILE else network
-            multiple = network.backbone.size_divisibility
+            multiple = network.size_divisibility
         if self.device.type == "cpu":
             reuse_freed_memory()
         self.pipeline = Pipeline(self.config, multiple)
         self.categories = [(number, name) for number, name in self.config.MODEL.CLASSES]
-        # A CPU is fastest on one photo at a time, which stays in its cache.
-        self.batch_size = 1 if self.device.type == "cpu" else 8
+        self.batch_size = looks_at_once(self.device)
 
     def prepare(self, photo: PhotoLike) -> Prepared:
         """Decode and resize. Threads may do this while the network runs."""
@@ -80,10 +82,9 @@ class Predictor:
         for item, found in zip(
             batch, self.pipeline.detect(self.network, images, sizes, self.threshold), strict=True
         ):
-            masks, scores, boxes, classes, foreground = (tensor.cpu().numpy() for tensor in found)
-            results.append(
-                Result(masks, scores, boxes, classes, foreground, item.photo, self.categories)
-            )
+            masks, scores, boxes, classes, foreground = (x.cpu().numpy() for x in found[:5])
+            arrays = (masks, scores, boxes, classes, foreground)
+            results.append(Result(*arrays, item.photo, self.categories, found.crowded))
         return results
 
     @overload

@@ -11,7 +11,7 @@ from PIL import Image
 from ..io import rle
 from .drawing import draw_instances
 from .instances import to_instances
-from .postprocess import Detections
+from .rendering import Detections
 
 
 def foreground_bytes(foreground: np.ndarray) -> np.ndarray:
@@ -30,6 +30,7 @@ class Result:
     foreground: np.ndarray  # H x W float32 in [0, 1]
     photo: Image.Image
     categories: list[tuple[int, str]]  # Each class's COCO id and name.
+    crowded: bool = False  # The photo may hold more objects than could be told apart.
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -64,4 +65,4 @@ class Result:
     def to_instances(self) -> Any:
         """Detectron2's `Instances`."""
         arrays = (self.masks, self.scores, self.boxes, self.classes, self.foreground)
-        return to_instances(Detections(*map(torch.from_numpy, arrays)))
+        return to_instances(Detections._make([*map(torch.from_numpy, arrays), self.crowded]))

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from ..inference.postprocess import DUPLICATE_OVERLAP
+from ..inference.finds import DUPLICATE_OVERLAP
 from ..inference.result import Result, foreground_bytes
 from ..io import rle
 from ..io.capture import read_capture
