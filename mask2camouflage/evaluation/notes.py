@@ -7,10 +7,12 @@ from ..config.zoo import DEFAULT_THRESHOLD
 from ..data.classes import class_mapping, is_classless
 from ..data.dataset import has_foreground
 
+CLASSLESS = "The predictions have no classes, so AP takes all the truth's classes as one."
+
 
 def class_notes(predicted: Classes, true: Classes) -> list[str]:
     if is_classless(predicted, true):
-        return ["The predictions have no classes, so AP takes all the truth's classes as one."]
+        return [CLASSLESS]
     paired = class_mapping(predicted, true, "the truth")
     unpaired = [name for index, (_, name) in enumerate(true) if predicted and index not in paired]
     return [f"No predicted class has the name of the truth's {unpaired}."] if unpaired else []
