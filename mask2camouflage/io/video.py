@@ -49,6 +49,7 @@ class Video:
     ) -> None:
         self.path, self.every, self.numbers = path, every, numbers
         self.damage = ""
+        self.known_whole = False  # Allows threads, which are faster but blur where damage lies.
         self.seconds = 0.0  # The time of the last frame so far, sampled or not.
         with self._open() as file:
             stream = file.streams.best("video")
@@ -78,6 +79,8 @@ class Video:
         due, show = 0.0, None
         with self._open() as file:
             stream = file.streams.best("video")
+            if self.known_whole:
+                stream.codec_context.thread_type = "AUTO"
             for number, frame in self._timed(self._decoded(file, stream)):
                 show = show or _as_shown(frame, float(stream.sample_aspect_ratio or 1))
                 if self.numbers is not None and number not in self.numbers:
