@@ -36,6 +36,9 @@ def summary(store: Store, entries: Sequence[Entry]) -> str:
     counts["checked"] = sum(entry.checked for entry in entries)
     parts = [f"{counts['found']} with finds", f"{counts['empty']} empty"]
     parts += [f"{counts[kind]} {kind}" for kind in ("failed", "damaged", "checked") if counts[kind]]
+    contents = [entry.place.content or entry.id for entry in entries]
+    if copies := len(contents) - len(set(contents)):
+        parts.append(f"{copies} the same as another (see copy_of in photos.csv)")
     return ", ".join(parts)
 
 

@@ -60,6 +60,15 @@ def is_released_original(store: Store, name: str, stamp: list[int], path: Path) 
     return bool(np.percentile(np.abs(first - second), 25) <= JPEG_NOISE)
 
 
+def _is_elsewhere(store: Store, entry: Entry, item: Item) -> bool:
+    """Not if the two paths are spellings of one, as "Photos" and "photos" are on a Mac."""
+    original = store.original(entry)
+    return original is not None and not (
+        portable_name(original.name).casefold() == portable_name(item.source.name).casefold()
+        and original.parent.samefile(item.source.parent)
+    )
+
+
 def recognise(store: Store, item: Item, place: Place) -> Entry | None:
     """The entry of this very file, with its move recorded. A copy of one that stays is new."""
     with store.lock:
@@ -74,7 +83,7 @@ def recognise(store: Store, item: Item, place: Place) -> Entry | None:
         ]
         # Of several equal files, each follows its own name to a renamed folder.
         same.sort(key=lambda entry: (entry not in here, entry.place.within != place.within))
-        entry = next((e for e in same if e in here or not store.original(e)), None)
+        entry = next((e for e in same if e in here or not _is_elsewhere(store, e, item)), None)
         if entry is None:
             return None
         if entry.place.path == place.path:  # Naming one file does not change what it is called.
@@ -113,6 +122,29 @@ def save(store: Store, item: Item, place: Place, outcome: Outcome, settings: Lin
         line.setdefault("entry", entry and entry.id)
         store.append(line)
         return store.entry(line["entry"])
+
+
+def merge_copies(store: Store, entry_id: str) -> tuple[str, list[Entry]]:
+    """A card that was copied, and is now gone, was moved.
+
+    Returns the id that the file now has, and the entries that were dropped, which had no decisions.
+    """
+    dropped = []
+    with store.lock:
+        entry = store.entry(entry_id)
+        for twin in store.related(entry.place.content) if entry.place.content else ():
+            same = twin.id != entry.id and twin.place.content == entry.place.content
+            names = {posixpath.basename(one.place.within) for one in (entry, twin)}
+            if not same or len(names) > 1 or (twin.decisions and entry.decisions):
+                continue
+            if entry.failed or store.original(twin) or not store.original(entry):
+                continue
+            if twin.decisions:
+                entry, twin = twin._replace(place=entry.place), entry
+            store.append({"entry": twin.id, "dropped": True})
+            store.append({"entry": entry.id, "place": entry.place._asdict()})
+            dropped.append(twin)
+    return entry.id, dropped
 
 
 def claim(store: Store, name: str, owner: str) -> bool:

@@ -71,10 +71,13 @@ def collect(inputs: Sequence[Path]) -> Inputs:
             items.setdefault(root / given.name, Item(root / given.name, root))
             continue
         root = given.resolve()
-        for file in _in_folder(root):
+        files = _in_folder(root)
+        if not (is_result_folder(root) or any(file.suffix.lower() in SUFFIXES for file in files)):
+            raise InputError(f"{given}: holds no photos or videos")
+        for file in files:
             (items if file.suffix.lower() in SUFFIXES else others)[file] = Item(file, root)
     if inputs and not items:
-        raise InputError(f"{', '.join(map(str, inputs))}: holds no photos or videos")
+        raise InputError(f"{', '.join(map(str, inputs))}: holds results, and no photos or videos")
     stems = [Path(item.within).with_suffix("").as_posix() for item in items.values()]
     counts = Counter(stem.casefold() for stem in stems)
     named = [

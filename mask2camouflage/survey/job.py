@@ -96,6 +96,10 @@ class Job:
         own = [store.folder / kind for kind in PICTURE_FOLDERS]
         items = [item for item in inputs.items if not any(map(item.source.is_relative_to, own))]
         self.progress.total = len(items)
+        if left_out := len(inputs.items) - len(items):
+            self.progress.notes.append(
+                f"{left_out} inputs are this folder's own pictures; left out"
+            )
         store.refresh()
         if self._blank.model not in store.models:
             classes, title = predictor.categories, predictor.source.stem
@@ -106,12 +110,21 @@ class Job:
             with suppress(_StoppedError):
                 for task in self._tasks([item for item in items if item.is_video]):
                     self._clip(task)
+            self._merge_copies()
         except BaseException:
             with suppress(OSError):  # On a full disk, the first error names the cause best.
                 update_listings(store, self.pictures)
             raise
-        self.progress.notes = update_listings(store, self.pictures)
+        self.progress.notes += update_listings(store, self.pictures)
         return self.progress
+
+    def _merge_copies(self) -> None:
+        ids = self.progress.entries
+        for index, entry_id in enumerate(ids):
+            ids[index], dropped = identity.merge_copies(self.store, entry_id)
+            for entry in dropped:
+                self.pictures.remove(entry)
+                self.pictures.update(self.store.entry(ids[index]))
 
     def _note_passed_over(self, items: Sequence[Item]) -> None:
         roots = defaultdict(set)
@@ -177,9 +190,11 @@ class Job:
             closing(batches_ahead(self._tasks(items), size)) as batches,
         ):
             for batch in batches:
-                results = iter(self._predict([task for task in batch if task.prepared]))
+                results = iter(self._predict([task for task in batch if task.prepared is not None]))
                 for task in batch:
-                    submit(self._photo, task, next(results) if task.prepared else task.error)
+                    submit(
+                        self._photo, task, task.error if task.prepared is None else next(results)
+                    )
 
     def _photo(self, task: _Task, result: Result | Exception | None) -> None:
         if not isinstance(result, Result):

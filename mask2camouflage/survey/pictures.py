@@ -52,7 +52,8 @@ def originals(store: Store, entry: Entry, frames: Sequence[Frame]) -> Iterator[I
     if not entry.is_video:
         yield from (read_photo(path) for _ in frames)
         return
-    decoded = iter(Video(path, numbers={frame.number for frame in frames}))
+    video = Video(path, numbers={frame.number for frame in frames})
+    video.known_whole, decoded = not entry.outcome.problem, iter(video)
     for frame in frames:
         picture = next(decoded, None)
         if picture is None or picture.number != frame.number:
@@ -124,16 +125,20 @@ class Pictures:
             return
         frames = self.store.frames(entry)
         left_out = entry.skip_empty and not any(frame.finds for frame in frames)
-        self._remove_stale(entry, [] if left_out else frames)
         if left_out:
-            self.files.remove(self._overlay_name(entry))
+            self.remove(entry)
             return
+        self._remove_stale(entry, frames)
         as_released = [self._update_maps(entry, frame) for frame in frames]
         overlay = self._overlay_name(entry)
         if all(as_released) and not entry.marks and (self.store.folder / overlay).exists():
             self.files.remove(overlay)
         else:
             self._update_overlay(entry, frames, photo)
+
+    def remove(self, entry: Entry) -> None:
+        self._remove_stale(entry, [])
+        self.files.remove(self._overlay_name(entry))
 
     def _remove_stale(self, entry: Entry, frames: Sequence[Frame]) -> None:
         wanted = {frame_file(frame.number) for frame in frames}

@@ -27,7 +27,7 @@ def _fold(lines: list[Line]) -> Entry | None:
         else:
             fields |= line
     # Another machine's first line may come in after its second.
-    if "name" not in fields:
+    if "name" not in fields or (fields.get("dropped") and not decisions):
         return None
     marks = [Subject(**mark) for line in decisions.values() for mark in line["marks"]]
     return Entry(
@@ -91,6 +91,8 @@ class Record:
                     self._entries[name] = entry
                     for clue in (entry.place.within.rpartition("/")[2], entry.place.content):
                         self._index[clue].add(name)
+                else:
+                    self._entries.pop(name, None)
 
     def append(self, line: Line, durable: bool = False) -> None:
         with self.lock:
@@ -122,4 +124,4 @@ class Record:
         """The entries that have, or once had, this file name or this content."""
         with self.lock:
             names = sorted(self._index.get(clue, ()))
-            return [self._entries[name] for name in names]
+            return [self._entries[name] for name in names if name in self._entries]

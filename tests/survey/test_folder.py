@@ -262,3 +262,23 @@ def test_other_folders_are_refused(tmp_path, out):
     (out / ".record/journal-2").mkdir(parents=True)
     with pytest.raises(InputError, match="newer version"):
         open_results(out)
+
+
+@pytest.mark.parametrize("checked", [0, 1])
+def test_a_card_and_its_copy_count_once_when_the_card_is_gone(tmp_path, out, checked):
+    run_job(out, card(tmp_path / "card", 0))
+    store = run_job(out, shutil.copytree(tmp_path / "card", tmp_path / "disk"))
+    assert column(out, "copy_of") == ["", "card/IMG_1.png"]
+    Decisions(store).mark_empty(store.entries()[checked].id)
+    shutil.rmtree(tmp_path / "card")
+    run_job(out, tmp_path / "disk")
+    assert column(out, "path", "checked") == [(str(tmp_path / "disk/IMG_1.png"), "yes")]
+    (mask,) = (out / "masks").iterdir()
+    assert not np.any(Image.open(mask))
+
+
+def test_one_folder_by_two_paths_counts_once(tmp_path, out):
+    run_job(out, card(tmp_path / "photos", 0))
+    (tmp_path / "all").mkdir()
+    (tmp_path / "all/link").symlink_to(tmp_path / "photos")
+    assert len(run_job(out, tmp_path / "all").entries()) == 1

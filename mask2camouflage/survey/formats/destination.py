@@ -110,12 +110,12 @@ class Destination:
 
     def remove_stale(self, prefix: str = "") -> None:
         """What these results put here before, and no longer hold. A photo's last copy stays."""
+        entries = {entry.id: entry for entry in self.store.entries()}
         for name in self.files.names():
             if name in self._keys or not name.startswith(prefix):
                 continue
             for key in filter(None, self.files.keys(name)):
-                if self.store.has_had(key):
-                    entry = self.store.entry(key)
+                if entry := entries.get(key):
                     is_copy = content_hash(self.files.folder / name) == entry.place.content
                     if not is_copy or (
                         self.store.original(entry) and not self._is_original(name, entry)
