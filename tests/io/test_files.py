@@ -94,3 +94,12 @@ def test_a_slow_clock_does_not_put_a_line_before_those_it_has_seen(tmp_path, mon
     slow.read()
     slow.append({"n": 2})
     assert [line["n"] for line in Journal(tmp_path).read()] == [1, 2]
+
+
+def test_a_zeroed_line_costs_no_other(tmp_path):
+    writer = Journal(tmp_path)
+    for number in range(5):
+        writer.append({"n": number})
+    (part,) = tmp_path.iterdir()
+    part.write_bytes(part.read_bytes().replace(b'{"n":3', bytes(6)))
+    assert [line["n"] for line in Journal(tmp_path).read()] == [0, 1, 2, 4]
