@@ -4,6 +4,7 @@
 import argparse
 from pathlib import Path
 
+from mask2camouflage.commands.arguments import add_search_arguments
 from mask2camouflage.config.zoo import DEFAULT_THRESHOLD
 from mask2camouflage.errors import run_command
 
@@ -23,6 +24,7 @@ def main() -> None:
     )
     parser.add_argument("--output", default="output/demo", help="a folder, or a file for one input")
     parser.add_argument("--confidence-threshold", type=float, default=DEFAULT_THRESHOLD)
+    add_search_arguments(parser)
     parser.add_argument(
         "--opts", nargs=argparse.REMAINDER, default=[], help="config overrides: KEY VALUE ..."
     )

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..config import IMPORT_HELP, import_modules
 from ..config.zoo import DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -29,9 +30,24 @@ def add_model_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--device", help="cpu, cuda, cuda:1, ...; default: the GPU if there is one"
     )
+    add_search_arguments(command)
+
+
+def add_search_arguments(command: argparse.ArgumentParser) -> None:
+    """Those of them that the demo takes too."""
+    command.add_argument(
+        "--smallest",
+        type=int,
+        metavar="PIXELS",
+        help="the length of the smallest animal to search for; halving it takes four times as long",
+    )
+    command.add_argument(
+        "--import", dest="modules", action="append", metavar="MODULE", help=IMPORT_HELP
+    )
 
 
 def predictor_from(args: argparse.Namespace, threshold: float) -> "Predictor":
     from ..inference.predictor import Predictor
 
-    return Predictor(args.model, args.weights, threshold, args.device)
+    import_modules(args.modules)
+    return Predictor(args.model, args.weights, threshold, args.device, smallest=args.smallest)

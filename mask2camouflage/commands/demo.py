@@ -13,6 +13,7 @@ from threading import Event
 import cv2
 from tqdm import tqdm
 
+from ..config import import_modules
 from ..errors import InputError
 from ..inference.predictor import Predictor
 from ..io.own_files import OwnFiles
@@ -87,7 +88,13 @@ def run_demo(args: argparse.Namespace) -> list[Path]:
                 "a video's name, such as out.mp4" if moving else "a picture's name, such as out.jpg"
             )
             raise InputError(f"{output}: this result needs {example}")
-    predictor = Predictor(args.config_file, threshold=args.confidence_threshold, options=args.opts)
+    import_modules(args.modules)
+    predictor = Predictor(
+        args.config_file,
+        threshold=args.confidence_threshold,
+        options=args.opts,
+        smallest=args.smallest,
+    )
     if not one_file:
         return predict_files(predictor, inputs, output, threshold=args.confidence_threshold)
     video = Video(items[0].source) if moving and items else None

@@ -1,5 +1,6 @@
 """Masks for photos, from any of the networks' files."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -31,6 +32,8 @@ class Predictor:
     threshold: the lowest score to return. At 0, the result is all that the evaluator scores.
     device: by default the GPU if there is one.
     options: config overrides, as KEY, VALUE, KEY, VALUE.
+    smallest: the length in pixels of the smallest object to search for. Halving it takes about
+        four times the work. By default a large photo gets a quick search of about eight looks.
     """
 
     def __init__(
@@ -40,9 +43,14 @@ class Predictor:
         threshold: float = DEFAULT_THRESHOLD,
         device: str | torch.device | None = None,
         options: Sequence[Any] = (),
+        smallest: float | None = None,
     ) -> None:
         if not 0 <= threshold <= 1:
             raise InputError(f"the threshold must be between 0 and 1, not {threshold}")
+        if smallest is not None:
+            if not 1 <= smallest < math.inf:
+                raise InputError(f"the smallest object is a length in pixels, not {smallest}")
+            options = [*options, "TEST.SMALLEST", round(smallest)]
         self.threshold = threshold
         self.network: Callable[[Tensor], Outputs]
         if str(model).endswith(".onnx"):

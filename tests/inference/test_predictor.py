@@ -10,6 +10,7 @@ from support import (
     PHOTO,
     WIDE,
     assert_same,
+    command,
 )
 
 from mask2camouflage import InputError, Predictor
@@ -47,3 +48,14 @@ def test_a_list_gives_the_results_of_one_by_one(tiny_weights):
     for together, alone in zip(predictor(photos), singly, strict=True):
         assert_same(together, alone)
     assert predictor([]) == []
+
+
+def test_the_smallest_length_reaches_the_search_from_python_and_the_command(tiny_weights, tmp_path):
+    with pytest.raises(InputError, match="a length in pixels, not 0"):
+        Predictor(tiny_weights, smallest=0)
+    Image.new("RGB", (900, 900)).save(photo := tmp_path / "a.png")
+    with pytest.raises(InputError, match="objects 2 long"):
+        Predictor(tiny_weights, smallest=2)(photo)
+    with pytest.raises(SystemExit):
+        command("predict", photo, "--model", tiny_weights, "--smallest", 2, "-o", tmp_path / "out")
+    assert "objects 2 long" in (tmp_path / "out" / "photos.csv").read_text()
