@@ -20,14 +20,20 @@ TINT = 0.3
 
 
 def draw_instances(
-    photo: Image.Image, masks: Sequence[np.ndarray] | np.ndarray, labels: Sequence[str] = ()
+    photo: Image.Image,
+    masks: Sequence[np.ndarray] | np.ndarray,
+    labels: Sequence[str] = (),
+    colours: Sequence[int] = (),
 ) -> Image.Image:
-    """A light tint that leaves the animal visible, a dark-edged outline, and a label above."""
+    """A light tint that leaves the animal visible, a dark-edged outline, and a label above.
+
+    `colours` numbers each mask's colour, so that an animal can keep its own through a clip.
+    """
     canvas = np.array(photo)
     line = max(1, round(max(photo.size) / 400))
     anchors = []
     for index, mask in reversed(list(enumerate(masks))):  # The best ends on top.
-        colour = COLOURS[index % len(COLOURS)]
+        colour = COLOURS[(colours[index] if colours else index) % len(COLOURS)]
         binary = np.ascontiguousarray(mask).view(np.uint8)
         left, top, width, height = cv2.boundingRect(binary)
         if not width:
