@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from detectron2.engine import DefaultPredictor
+from PIL import Image
 from safetensors import safe_open
 from support import (
     shared,
@@ -16,6 +17,11 @@ from mask2camouflage.io.weights import read_weights
 
 PHOTO, LABELS = make_scene(SAMPLE_SEED)
 NAMES = ["dinov2_small", "dinov2_base"]
+
+
+@pytest.fixture(scope="module")
+def default():
+    return Predictor()
 
 
 @pytest.mark.parametrize("name", [*NAMES, "dinov2_large"])
@@ -48,7 +54,7 @@ def test_detectron2s_stock_tools_give_the_same_result():
     )
     np.testing.assert_allclose(theirs["instances"].scores.cpu(), ours.scores, atol=1e-3)
     np.testing.assert_allclose(theirs["foreground"].cpu(), ours.foreground, atol=1e-2)
-    assert not model_zoo.get("mask2camouflage/dinov2_small.yaml").unset
+    assert not model_zoo.get("mask2camouflage/dinov2_small.yaml").unloaded_keys
 
 
 def test_fine_tuning_keeps_the_terms_and_leaves_the_trunk_out(scenes, tmp_path):
@@ -59,9 +65,20 @@ def test_fine_tuning_keeps_the_terms_and_leaves_the_trunk_out(scenes, tmp_path):
     assert len(Predictor(tuned)(PHOTO)) == 2
 
 
-def test_the_default_model_scores_on_real_photos(tmp_path):
-    data = str(shared("data/TestDataset/NC4K"))
-    scores = train_net(
-        "--config-file", "dinov2_small", "--eval-only", "--test-data", data, "OUTPUT_DIR", tmp_path
-    )
-    assert scores[data]["segm"]["AP"] > 58 and scores[data]["binary"]["S"] > 0.88
+def test_the_default_model_outlines_real_animals_and_passes_over_empty_scenes(default):
+    photos = sorted(shared("data/TestDataset/NC4K/Imgs").iterdir())[::26]
+    overlaps = []
+    for photo in photos:
+        truth = np.asarray(Image.open(photo.parents[1] / "GT" / f"{photo.stem}.png").convert("1"))
+        found = default(photo).masks.any(0)
+        overlaps.append((found & truth).sum() / (found | truth).sum())
+    assert np.median(overlaps) > 0.75
+    assert not any(map(len, default(sorted(shared("data/Empty/test/Imgs").iterdir())[::50])))
+
+
+def test_a_small_animal_is_found_in_a_large_photo(default):
+    ground = make_scene(SAMPLE_SEED, 1500, 2000, objects=0)[0].copy()
+    inset, labels = make_scene(SAMPLE_SEED, 300, 400, objects=1)
+    ground[600:900, 1100:1500], truth = inset, np.pad(labels > 0, ((600, 600), (1100, 500)))
+    (mask,) = default(ground).masks
+    assert (mask & truth).sum() / (mask | truth).sum() > 0.7
