@@ -10,7 +10,6 @@ from torch import nn
 from yacs.config import CfgNode
 
 from ..errors import InputError, installed
-from ..errors import check_choice as check_choice
 from . import parts
 from .adapters import ADAPTER_NAMES
 from .backbone import MultiViewBackbone
