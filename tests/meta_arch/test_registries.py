@@ -98,6 +98,7 @@ class OtherLosses(Mask2Camouflage):
     [
         ["MODEL.TRUNK.NAME", "Strided"],
         ["MODEL.TRUNK.NAME", "build_resnet_backbone", *RESNET],
+        ["MODEL.BACKBONE.NAME", "build_resnet_backbone", *RESNET],
         ["MODEL.META_ARCHITECTURE", "OtherLosses"],
         ["MODEL.META_ARCHITECTURE", "OtherLosses", *TWO_CLASSES],
         TWO_CLASSES,
