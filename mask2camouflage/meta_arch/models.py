@@ -69,10 +69,6 @@ class Segmenter(Network):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    @property
-    def unset(self) -> set[str]:
-        return self.unloaded_keys
-
     def outputs(self, images: Tensor) -> Outputs:
         return self.compiled(self, images)
 
