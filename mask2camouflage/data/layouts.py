@@ -24,6 +24,7 @@ from .source import (
     PHOTO_FOLDERS,
     TEST_SPLITS,
     TRAINING_SPLITS,
+    TRUTH_FOLDERS,
     Source,
     beside,
     enclosing_photo_folder,
@@ -157,7 +158,7 @@ def folder_source(folder: Path) -> Source | None:
 
 def set_around(folder: Path) -> Path | None:
     """The data set among whose photos or truth this folder lies."""
-    names = (*PHOTO_FOLDERS, *MASK_FOLDERS, *INSTANCE_FOLDERS, "labels", "annotations")
+    names = PHOTO_FOLDERS + TRUTH_FOLDERS
     places = (p.parent for p in (folder, *folder.parents) if p.name.lower() in names and p.is_dir())
     return next((p for p in places if not is_result_folder(p) and folder_source(p)), None)
 
@@ -170,9 +171,14 @@ def _object_free(folder: Path, name: str, for_scoring: bool) -> Source:
         )
     if folder.name in PICTURE_FOLDERS and is_result_folder(folder.parent):
         raise InputError(f"{name}: holds pictures that `predict` wrote, which are no data set")
-    if not visible_files(folder, PHOTO_SUFFIXES, recursive=True):
+    # A zip of photos often comes with another of their masks.
+    if not Path(name).expanduser().is_dir() or not visible_files(folder, PHOTO_SUFFIXES, True):
         raise InputError(f"{name}: no data set here. {_FORMS}")
-    if doubt := possible_truth(folder, for_scoring) or _labelled_relative(folder):
+    if (
+        doubt := possible_truth(folder, for_scoring)
+        or _labelled_relative(folder)
+        or _unclaimed(folder)
+    ):
         raise InputError(
             f"{name}: no data set here that can be read, and not taken as object-free photos, "
             f"since {doubt} may hold their truth or be their set. {_FORMS}. "
@@ -192,11 +198,19 @@ def _labelled_relative(folder: Path) -> Path | None:
     return next(filter(folder_source, relatives), None)
 
 
+def _unclaimed(folder: Path) -> Path | None:
+    """Truth beside this folder that belongs to no set, whatever its files are called."""
+    paths = folder.parent.glob("[!.]*")
+    found = next((path for path in paths if path.stem.lower() in TRUTH_FOLDERS), None)
+    return None if not found or is_result_folder(folder.parent) or _parts(folder.parent) else found
+
+
 def truth_source(name: str) -> Source:
     """Like `locate`, but a bare folder of masks will do: each then stands in for its photo."""
-    folder = Path(name).expanduser().resolve()
-    files = [] if name in STANDARD_NAMES else visible_files(folder, PHOTO_SUFFIXES)
-    kind = folder.name.lower()
+    if name in STANDARD_NAMES:
+        return _standard(name)
+    folder = _path(name)
+    files, kind = visible_files(folder, PHOTO_SUFFIXES), folder.name.lower()
     if files and kind not in PHOTO_FOLDERS and not coco_files(folder):
         if kind in INSTANCE_FOLDERS:
             return Source((folder,), instances=folder)

@@ -10,6 +10,7 @@ from typing import Literal
 PHOTO_FOLDERS = ("imgs", "image", "images", "im", "photos", "jpegimages")
 MASK_FOLDERS = ("gt_object", "gt", "mask", "masks", "segmentationclass")
 INSTANCE_FOLDERS = ("gt_instance", "instance", "instances", "segmentationobject")
+TRUTH_FOLDERS = (*MASK_FOLDERS, *INSTANCE_FOLDERS, "labels", "annotations")
 TRAINING_SPLITS = ("train", "training")
 TEST_SPLITS = ("test", "testing", "val", "valid", "validation")
 

@@ -63,6 +63,8 @@ def put(folder, files):
         ("set/images", "set/images/a.jpg set/truth.json"),
         ("set/pictures", "set/pictures/a.jpg set/masks/a.png"),
         ("set/pictures", "set/pictures/a.jpg set/labels/a_seg.png"),
+        ("set/pictures", "set/pictures/photo_1.jpg set/masks/mask_1.png"),
+        ("set/images", "set/images/b.jpg set/masks.zip"),
         ("set/pictures/train", "set/pictures/train/a.jpg set/gt/train/a.png"),
         ("set/train2017", "set/train2017/a.jpg set/annotations/instances_train2017.json"),
         ("set/images/default", "set/images/default/a.jpg set/annotations/instances_default.json"),
@@ -92,3 +94,9 @@ def test_the_card_from_which_labelled_photos_came_is_not_object_free(tmp_path):
     shutil.copy(labelled / "images/moth.jpg", card / "IMG_2.jpg")
     with pytest.raises(InputError, match=r"IMG_2\.jpg: .* a copy of .*moth\.jpg"):
         training_records([str(labelled), str(card)])
+
+
+def test_a_zip_of_photos_is_not_object_free(tmp_path):
+    archive = shutil.make_archive(tmp_path / "pond", "zip", photo(tmp_path / "pond/a.jpg").parent)
+    with pytest.raises(InputError, match="no data set here"):
+        load(archive)
