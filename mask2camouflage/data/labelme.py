@@ -70,7 +70,9 @@ def _photo(file: Path, content: dict[str, Any], namesakes: list[Path]) -> Path:
     near = [photo for photo in namesakes if photo.parent == file.parent]
     if named in namesakes or (not near and named.is_file()):
         return named
-    if len(candidates := near or namesakes) == 1:
+    # Elsewhere only if labels have a folder to themselves: cameras repeat names.
+    apart = not visible_files(file.parent, PHOTO_SUFFIXES)
+    if len(candidates := namesakes if apart else near) == 1:
         return candidates[0]
     if not content.get("imageData"):
         raise InputError(f"{file}: its photo {content['imagePath']} is not found")

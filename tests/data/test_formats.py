@@ -258,3 +258,11 @@ def test_yolo_never_trains_on_val_for_want_of_training_labels(tmp_path):
     (tmp_path / "labels/train/a.txt").unlink()
     with pytest.raises(InputError, match="their labels are not found"):
         load(str(tmp_path))
+
+
+def test_labelme_never_takes_another_sites_photo(tmp_path):
+    for name in ("pond/b.jpg", "wood/a.jpg"):
+        photo(tmp_path / name)
+    write(tmp_path / "pond/a.json", labelme(ONE))
+    with pytest.raises(InputError, match=r"its photo a\.jpg is not found"):
+        load(str(tmp_path))
