@@ -71,10 +71,11 @@ def _label_folder(photos: Path) -> Path | None:
     """Where labels/ mirrors this folder of images/, or else the folder itself if it has labels."""
     top = next((path for path in (photos, *photos.parents) if path.name.lower() == "images"), None)
     labels = top and subfolder(top.parent, ["labels"])
-    places = [labels / photos.relative_to(top)] if top and labels else []
-    stems = {photo.stem for photo in visible_files(photos, PHOTO_SUFFIXES, recursive=True)}
-    for place in (*places, photos):
-        if stems & {file.stem for file in visible_files(place, _TEXT, recursive=True)}:
+    mirrored = [labels / photos.relative_to(top)] if top and labels else []
+    for place in (*mirrored, photos):
+        deep = place != photos  # Any folder may be asked about, so do not search all below it.
+        stems = {file.stem for file in visible_files(place, _TEXT, deep)}
+        if stems and stems & {file.stem for file in visible_files(photos, PHOTO_SUFFIXES, deep)}:
             return place
     return None
 
