@@ -38,7 +38,7 @@ def put(folder, files):
     for name in files.split():
         if name.endswith(".json"):
             write(folder / name, coco(["a.jpg"], [{}]))
-        elif name.endswith(".png") or "mask" in name:
+        elif name.endswith((".png", "mask.jpg")):
             save(folder / name, FIRST)
         elif name.endswith(".jpg"):
             photo(folder / name)
