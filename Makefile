@@ -24,7 +24,7 @@ test: .venv/.installed-dev
 test-lowest: .venv/.lowest
 	PYTHONPATH="$(VENV)/lowest" $(PYTEST) tests/io tests/survey/test_job.py \
 		tests/data/test_background.py tests/data/test_copies.py tests/data/test_formats.py \
-		tests/inference/test_predictor.py
+		tests/evaluation/test_saved_results.py tests/inference/test_predictor.py
 
 lint: .venv/.installed-dev
 	$(RUN) -m ruff check .

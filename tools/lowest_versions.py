@@ -10,7 +10,8 @@ FROM_CONDA = {"torch", "timm"}
 
 if __name__ == "__main__":
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    for wanted in map(Requirement, project["dependencies"]):
+    extras = project["optional-dependencies"]
+    for wanted in map(Requirement, project["dependencies"] + extras["research"]):
         for bound in wanted.specifier:
             if bound.operator == ">=" and wanted.name not in FROM_CONDA:
                 print(f"{wanted.name}=={bound.version}")
