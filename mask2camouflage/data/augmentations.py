@@ -21,7 +21,7 @@ def apply_detectron2(
 ) -> Scene:
     """Run Detectron2's augmentations on a photo and its masks."""
     np.random.seed(rng.integers(2**32))  # They draw from the global state.
-    sample = transforms.AugInput(scene.photo)
+    sample = transforms.AugInput(scene.photo.copy())  # Some want to write to it.
     applied = transforms.AugmentationList(augmentations)(sample)
     # Ones, since Detectron2's main branch pads masks with 255.
     masks = [
