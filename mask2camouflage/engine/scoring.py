@@ -12,10 +12,9 @@ from detectron2.data import build_detection_test_loader
 from detectron2.evaluation import DatasetEvaluators
 
 from ..data.catalog import classes_of
-from ..data.classes import is_classless
 from ..data.mappers import EvaluationMapper
 from ..evaluation.evaluators import BinaryEvaluator, MaskEvaluator
-from ..evaluation.notes import CLASSLESS, score_notes
+from ..evaluation.notes import class_notes, score_notes
 from .datasets import scored_records, scored_sets
 from .outputs import write_output, write_scores
 
@@ -72,8 +71,7 @@ def by_set(cfg: CfgNode, results: Mapping[str, Any]) -> dict[str, Any]:
 def save_scores(cfg: CfgNode, results: Mapping[str, Any]) -> None:
     scores = dict(results)
     for name in set(scored_sets(cfg)) & set(results):
-        classless = is_classless(cfg.MODEL.CLASSES, classes_of(name))
-        if notes := notes_on(name) + [CLASSLESS] * classless:
+        if notes := notes_on(name) + class_notes(cfg.MODEL.CLASSES, classes_of(name)):
             scores[name] = {**results[name], "notes": notes}
     write_scores(cfg.OUTPUT_DIR, scores)
 

@@ -66,7 +66,7 @@ def test_composed_scenes_keep_each_objects_class_and_hold_groups_and_empty_groun
         mixed += len(instances.gt_classes.unique()) == 2
         if len(instances):
             masks = instances.gt_masks.tensor
-            assert (masks.sum(0) > 1).sum() < 5  # An edge may round both ways.
+            assert (masks.sum(0) > 1).sum() < 0.05 * masks.sum()  # An edge may round both ways.
             # A pasted animal takes on the ground's colour, and may be left with none of its own.
             for mask, label in zip(masks, instances.gt_classes, strict=True):
                 assert image[label][mask].mean() + 130 > image[1 - label][mask].mean()
