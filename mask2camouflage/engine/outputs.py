@@ -20,7 +20,7 @@ def write_output(folder: str, name: str, content: bytes) -> None:
     free = next(filter(files.may_write, itertools.chain([name], numbered)))
     if free != name:
         logger.warning(
-            "%s was edited or written by something else, so it stays; see %s.",
+            "%s is not as this release wrote it, so it stays; see %s.",
             files.folder / name,
             free,
         )

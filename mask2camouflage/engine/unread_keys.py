@@ -115,6 +115,7 @@ class KeyWatch:
         self.reads = _Reads({"MODEL.WEIGHTS"})  # It has chosen these settings by now.
         self.cfg = WatchedConfig.of(cfg.clone(), self.reads)
         self.earlier = flattened(earlier or {})
+        self.milestones = cfg.SOLVER.STEPS
         usual = _zoo_values()
         self.changed = {
             key: value
@@ -126,6 +127,8 @@ class KeyWatch:
         reads = set(self.reads)
         if self.cfg.INPUT.SQUARE_SIZE:  # The resizer takes all three, and obeys this one.
             reads -= {"INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST"}
+        if all(step >= self.cfg.SOLVER.MAX_ITER for step in self.milestones):
+            reads.add("SOLVER.STEPS")  # No drop is asked for, and none is made.
         words = _words_used_by(parts)
         return [key for key in self.changed if key not in reads and not words >= {*key.split(".")}]
 
