@@ -67,11 +67,12 @@ def _follow_batch_size_again(cfg: CfgNode, saved: Settings, recipe_batch: int) -
 def training_config(args: argparse.Namespace) -> CfgNode:
     cfg = given_config(args)
     recipe_batch, checkpoint = cfg.SOLVER.IMS_PER_BATCH, None
+    saved: Settings = {}
     if cfg.SOLVER.RECIPE:
         if args.resume and (checkpoint := RunFolder(cfg.OUTPUT_DIR).read_latest()):
             saved = run_settings(checkpoint)
-        else:
-            saved = starting_settings(fetch_weights(cfg.MODEL.WEIGHTS)) if cfg.MODEL.WEIGHTS else {}
+        elif cfg.MODEL.WEIGHTS:
+            saved = starting_settings(fetch_weights(cfg.MODEL.WEIGHTS), cfg)
         cfg = _over(saved, cfg, args)
     if checkpoint and args.batch_size == flattened(saved).get("SOLVER.IMS_PER_BATCH", 0):
         if "settings" not in checkpoint.extras and args.batch_size == cfg.SOLVER.IMS_PER_BATCH:

@@ -9,6 +9,7 @@ from detectron2.config import CfgNode
 from ..config import detectron2_config, read_config, saved_settings
 from ..config.known_keys import KEYS
 from ..config.sections import dotted, nested
+from ..config.training_keys import TRAINING_KEYS
 from ..config.zoo import WEIGHTS, get_config_file
 from ..io.weights import Weights
 
@@ -16,6 +17,9 @@ Settings = dict[str, Any]  # Sections of keys, as in a config file.
 
 # These say where a run is now, not how it trains.
 _NEVER_KEPT = ("OUTPUT_DIR", "MODEL.DEVICE", "SOLVER.RECIPE")
+# A weight file records these with its network, but they only say how it was trained.
+_CHOICES_OF_A_RUN = ("MODEL.TRUNK.TUNED_BLOCKS", "MODEL.TRUNK.DROP_PATH", "MODEL.VIEWS.DROPOUT")
+_READER = "MODEL.MASK2CAMOUFLAGE.CLASS_READER"
 
 
 def _plain(value: Any) -> Any:
@@ -47,10 +51,16 @@ def model_settings(weights: Weights) -> Settings:
     return saved_settings(weights.config)
 
 
-def starting_settings(weights: Weights) -> Settings:
-    """What a new run keeps of the model it starts from: its looks, and its number of queries."""
-    flat = flattened(model_settings(weights))
-    return nested({key: flat[key] for key in flat if key.startswith("TEST.") or "QUERIES" in key})
+def starting_settings(weights: Weights, cfg: CfgNode) -> Settings:
+    """What a new run keeps of the model it starts from: its network, its sizes and its looks."""
+    own = weights.path.parent == WEIGHTS and cfg.SOLVER.RECIPE.startswith(weights.path.stem)
+    if own or not weights.config:
+        return {}
+    flat = flattened(saved_settings(weights.config))
+    left_out = {*flattened(TRAINING_KEYS), *_CHOICES_OF_A_RUN} - {"INPUT.TRAIN_SIZE"}
+    if not flat[_READER]:  # A recipe may add one, but must not drop what one has learned.
+        left_out.add(_READER)
+    return nested({key: value for key, value in flat.items() if key not in left_out})
 
 
 def known_to(cfg: CfgNode, settings: Settings) -> dict[str, Any]:

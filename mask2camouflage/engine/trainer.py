@@ -78,7 +78,8 @@ class Trainer(DefaultTrainer):
         """Build all but the loader and the hooks, for `checkpoint`'s run or for a new one."""
         start = None if checkpoint else self._starting_weights(self._given_cfg)
         earlier = run_settings(checkpoint) if checkpoint else {}
-        cfg = with_settings(self._given_cfg, starting_settings(start) if start else earlier)
+        saved = starting_settings(start, self._given_cfg) if start else earlier
+        cfg = with_settings(self._given_cfg, saved)
         if cfg.SOLVER.MAX_ITER < 1:
             raise InputError("SOLVER.MAX_ITER must be at least 1")
         forget_data()

@@ -91,3 +91,12 @@ def test_a_saved_model_keeps_its_looks_in_scoring_and_in_a_new_run(old_run, scen
         assert not cfg.TEST.CLOSER_LOOKS and cfg.TEST.SECOND_LOOK == 0
     assert all(cfg.MODEL.TRUNK.TUNED_BLOCKS == 12 for cfg in started)
     assert training_config(parsed(scenes, tmp_path)).TEST.CLOSER_LOOKS
+
+
+def test_the_fine_tune_follows_another_shipped_model(scenes, tmp_path):
+    words = ["MODEL.WEIGHTS", "mask2camouflage://dinov2_large"]
+    arguments = line(scenes, tmp_path, *words, config="dinov2_small_finetune")
+    cfg = training_config(argument_parser().parse_args(arguments))
+    trunk = cfg.MODEL.TRUNK
+    assert "large" in trunk.NAME and trunk.BLOCKS == [12, 18, 24] and trunk.TUNED_BLOCKS == 0
+    assert cfg.MODEL.MASK2CAMOUFLAGE.CLASS_READER and cfg.INPUT.VARIANTS == 4
