@@ -1,5 +1,6 @@
 """The photos that a config trains and scores on, read once for all of a trainer's builders."""
 
+import logging
 from functools import cache, lru_cache
 
 from detectron2.config import CfgNode
@@ -7,6 +8,8 @@ from detectron2.config import CfgNode
 from ..aliases import Classes, Record
 from ..data.catalog import get_records, hold_out, training_records
 from ..errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 @lru_cache(maxsize=1)  # One, as only the latest split is the one registered as "holdout".
@@ -22,6 +25,19 @@ def training_set(cfg: CfgNode) -> tuple[list[Record], Classes]:
         if not records:
             raise InputError("DATALOADER.FILTER_EMPTY_ANNOTATIONS leaves no photo to train on")
     return records, classes
+
+
+def report_training_set(cfg: CfgNode, records: list[Record]) -> None:
+    logger.info("Training on %d photos; classes: %s", len(records), cfg.MODEL.CLASSES)
+    most = max(sum(not x.get("iscrowd") for x in record["annotations"]) for record in records)
+    queries = cfg.MODEL.MASK2CAMOUFLAGE.QUERIES
+    if cfg.MODEL.META_ARCHITECTURE == "Mask2Camouflage" and most > queries:
+        logger.warning(
+            "A photo holds %d objects, and one look finds at most %d. "
+            "Raise MODEL.MASK2CAMOUFLAGE.QUERIES to learn them all.",
+            most,
+            queries,
+        )
 
 
 def scored_sets(cfg: CfgNode) -> list[str]:

@@ -28,7 +28,7 @@ from ..meta_arch.models import Segmenter
 from ..modeling.fast.forms import fast_form
 from . import scoring
 from .checkpoint import RunCheckpointer, RunFolder, fetch_weights
-from .datasets import forget_data, scored_records, scored_sets, training_set
+from .datasets import forget_data, report_training_set, scored_records, scored_sets, training_set
 from .feature_cache import attach_feature_cache
 from .hooks import Evaluate, PredictionPictures, SaveAndStop
 from .optimizer import (
@@ -86,7 +86,7 @@ class Trainer(DefaultTrainer):
         self._keys = KeyWatch(cfg, earlier)
         cfg = self._keys.cfg
         self.records, cfg.MODEL.CLASSES = training_set(cfg)
-        logger.info("Training on %d photos; classes: %s", len(self.records), cfg.MODEL.CLASSES)
+        report_training_set(cfg, self.records)
         self._settings = cfg.dump()
         self.cfg = cfg = self.auto_scale_workers(cfg, comm.get_world_size())
 
