@@ -65,7 +65,9 @@ class Find:
         # OpenCV counts from pixels' centres.
         pixel = Box(0.5, 0.5, 1.5, 1.5).mapped(Box(0, 0, *size), self.bounds.mapped(box, grid))
         matrix = np.array([[pixel.width, 0, pixel.left - 0.5], [0, pixel.height, pixel.top - 0.5]])
-        return cv2.warpAffine(self.silhouette, matrix, grid[2:], flags=cv2.INTER_NEAREST)
+        return cv2.warpAffine(
+            self.silhouette, matrix, (COMPARED_SIDE,) * 2, flags=cv2.INTER_NEAREST
+        )
 
     def area_within(self, box: Box) -> float:
         part = self.bounds & box
