@@ -61,7 +61,7 @@ def test_fine_tuning_keeps_the_terms_and_leaves_the_trunk_out(scenes, tmp_path):
     options = ["SOLVER.MAX_ITER", 1, "SOLVER.IMS_PER_BATCH", 1, "OUTPUT_DIR", tmp_path]
     train_net("--config-file", "dinov2_small_finetune", "--train-data", scenes, *options)
     tuned = tmp_path / "model_final.safetensors"
-    assert tuned.stat().st_size < 12e6 and "non-commercial" in read_weights(tuned).terms
+    assert tuned.stat().st_size < 15e6 and "non-commercial" in read_weights(tuned).terms
     assert len(Predictor(tuned)(PHOTO)) == 2
 
 

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 MODEL_HELP = "a name such as dinov2_base, a config, or a .safetensors, .pth or .onnx file"
 WEIGHTS_HELP = "a weight file for that name or config"
-DATA_HELP = "a folder, a COCO JSON file, or a standard name such as nc4k_test"
+DATA_HELP = (
+    "a folder or zip (masks, COCO, LabelMe, YOLO, object-free photos, checked results), "
+    "a COCO file, or a name such as nc4k_test"
+)
 
 
 def add_command(
