@@ -4,6 +4,7 @@ import json
 import os
 import time
 import uuid
+from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,6 @@ from typing import Any
 from .files import naming_errors
 
 Line = dict[str, Any]
-
-
-def _parsed(texts: list[bytes]) -> list[Line]:
-    """All in one call, which is faster. A line that a power cut has zeroed is left out."""
-    try:
-        lines: list[Line] = json.loads(b"[%b]" % b",".join(texts))
-    except ValueError:
-        half = len(texts) // 2
-        return _parsed(texts[:half]) + _parsed(texts[half:]) if half else []
-    return lines
 
 
 class Journal:
@@ -53,7 +44,7 @@ class Journal:
 
     def read(self) -> list[Line]:
         """The lines that are new since the last call, oldest first."""
-        lines: list[Line] = []
+        lines = []
         for part in self.folder.glob("[!.]*.jsonl"):
             start = self._consumed.get(part.name, 0)
             if part.stat().st_size <= start:
@@ -62,7 +53,9 @@ class Journal:
                 file.seek(start)
                 *whole, unfinished = file.read().split(b"\n")
                 self._consumed[part.name] = file.tell() - len(unfinished)
-            lines += _parsed(whole)
+            for text in whole:
+                with suppress(ValueError):  # Zeroed by a power cut.
+                    lines.append(json.loads(text.decode()))
         lines.sort(key=itemgetter("at"))
         if lines:
             self._clock = max(self._clock, lines[-1]["at"])
