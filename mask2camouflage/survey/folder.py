@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data.layouts import folder_source
-from ..data.source import INSTANCE_FOLDERS, MASK_FOLDERS
+from ..data.layouts import folder_source, set_around
 from ..errors import InputError
 from ..io.files import PICTURE_FOLDERS, RECORD, is_result_folder
 from ..io.result_folder import PREDICTIONS
@@ -13,18 +12,14 @@ from .released import take_over
 from .store import Store
 
 
-def _is_data_set(folder: Path) -> bool:
-    try:
-        return folder.is_dir() and not is_result_folder(folder) and bool(folder_source(folder))
-    except InputError:  # It holds several.
-        return True
-
-
 def check_not_among_truth(folder: Path) -> None:
     full = folder.resolve()
-    truth = (*MASK_FOLDERS, *INSTANCE_FOLDERS, "labels", "annotations")
-    sets = [full, *(place.parent for place in (full, *full.parents) if place.name.lower() in truth)]
-    for place in filter(_is_data_set, sets):
+    try:
+        is_set = full.is_dir() and not is_result_folder(full) and folder_source(full)
+        place = full if is_set else set_around(full)
+    except InputError:  # Truth that cannot be read is truth still.
+        place = full
+    if place:
         raise InputError(
             f"{folder}: results here would lie among the truth of the data set in {place}; "
             "choose another output folder"
