@@ -66,8 +66,6 @@ def _drawn(
 ) -> Image.Image:
     if not finds:
         return picture
-    # In the order of the tracks, so that an animal keeps its colour while the company stays.
-    order = sorted(range(len(finds)), key=lambda index: finds[index].track)
     labels = [
         f"{find.subject.name}{f' #{find.track}' * entry.is_video} "
         + ("checked" if find.subject.verdict else f"{find.score:.0%}")
@@ -80,7 +78,7 @@ def _drawn(
             )
             for mask in masks
         ]
-    return draw_instances(picture, [masks[n] for n in order], [labels[n] for n in order])
+    return draw_instances(picture, masks, labels, [find.track - 1 for find in finds])
 
 
 def decoded_masks(store: Store, finds: Sequence[Find]) -> list[np.ndarray]:
