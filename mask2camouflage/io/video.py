@@ -1,6 +1,7 @@
 """Reading video frames as a player shows them, and writing clips that browsers play."""
 
 import heapq
+import logging
 import math
 import re
 from collections.abc import Callable, Container, Iterator
@@ -30,6 +31,9 @@ SLACK_SECONDS = 0.5  # The same, where only the longest of its streams states on
 TRANSPORT_PACKETS = (188, 192, 204)  # Bytes. Such a stream states no length, but has whole ones.
 LISTED_FRAMES = 10
 BT601 = 6  # FFmpeg's number for the colour matrix that it converts RGB with.
+
+# Damage is named in our own words; without a handler, Python would print FFmpeg's too.
+logging.getLogger("libav").addHandler(logging.NullHandler())
 
 
 class VideoFrame(NamedTuple):
