@@ -67,7 +67,7 @@ def _results(args: argparse.Namespace) -> None:
 
     from ..survey.derived import update_all
     from ..survey.folder import open_results
-    from .terminal import note, summary
+    from .terminal import file_count, note, summary
 
     if bool(args.format) != bool(args.output):
         raise InputError("--format and --output go together")
@@ -84,7 +84,7 @@ def _results(args: argparse.Namespace) -> None:
     note(*update_all(store, lambda entries: tqdm(entries, unit="file", delay=1)))
     entries, others = store.entries(), len(store.passed_over_files())
     print(
-        f"{args.folder} holds {len(entries)} files: {summary(store, entries)}"
+        f"{args.folder} holds {file_count(len(entries))}: {summary(store, entries)}"
         + f"; {others} more were passed over" * bool(others)
     )
     _hand_on(store, args)

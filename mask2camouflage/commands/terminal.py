@@ -27,6 +27,10 @@ def note(*lines: str) -> None:
         print(f"note: and {len(lines) - NAMED} more of this kind", file=sys.stderr)
 
 
+def file_count(count: int) -> str:
+    return f"{count} file{'s' * (count != 1)}"
+
+
 def first_names(names: Sequence[str]) -> str:
     return ", ".join(names[:NAMED]) + ", ..." * (len(names) > NAMED)
 
@@ -36,6 +40,8 @@ def summary(store: Store, entries: Sequence[Entry]) -> str:
     counts["checked"] = sum(entry.checked for entry in entries)
     parts = [f"{counts['found']} with finds", f"{counts['empty']} empty"]
     parts += [f"{counts[kind]} {kind}" for kind in ("failed", "damaged", "checked") if counts[kind]]
+    if crowded := sum(entry.may_hold_more for entry in entries):
+        parts.append(f"{crowded} crowded, where the count may be too low")
     contents = [entry.place.content or entry.id for entry in entries]
     if copies := len(contents) - len(set(contents)):
         parts.append(f"{copies} the same as another (see copy_of in photos.csv)")
@@ -71,12 +77,12 @@ def predict_files(
         note(f"{progress.done_before} of {progress.total} files were done already")
     if others := [item.within for item in inputs.passed_over]:
         note(
-            f"passed over {len(others)} files that are no photos or videos: {first_names(others)}. "
+            f"passed over {file_count(len(others))} of other kinds: {first_names(others)}. "
             f"`mask2camouflage results {folder} --passed-over` lists them"
         )
     note(*progress.notes)
     entries = [store.entry(entry_id) for entry_id in progress.entries]
-    print(f"Results for {len(entries)} files are in {folder}: {summary(store, entries)}")
+    print(f"Results for {file_count(len(entries))}, in {folder}: {summary(store, entries)}")
     if progress.problems:
         raise InputError(
             f"{len(progress.problems)} of {progress.total} files could not be read, or only in "

@@ -40,6 +40,7 @@ class Outcome(NamedTuple):
     floor: float = 0.0  # No find below this score was kept.
     # Score, class, and whether it repeats a better mask. Best first; for a clip, one a track.
     objects: Sequence[Sequence[Any]] = ()
+    crowded: bool = False  # It may hold more objects than the model told apart.
     width: int = 0
     height: int = 0
     taken: str | None = None
@@ -90,6 +91,10 @@ class Entry(NamedTuple):
     @property
     def failed(self) -> bool:
         return not self.outcome.bundle
+
+    @property
+    def may_hold_more(self) -> bool:
+        return self.outcome.crowded and not self.checked
 
     @property
     def clock_time(self) -> datetime | None:

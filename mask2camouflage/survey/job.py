@@ -119,12 +119,13 @@ class Job:
         return self.progress
 
     def _merge_copies(self) -> None:
-        ids = self.progress.entries
+        ids = list(dict.fromkeys(self.progress.entries))  # Two inputs may be one file.
         for index, entry_id in enumerate(ids):
             ids[index], dropped = identity.merge_copies(self.store, entry_id)
             for entry in dropped:
                 self.pictures.remove(entry)
                 self.pictures.update(self.store.entry(ids[index]))
+        self.progress.entries = ids
 
     def _note_passed_over(self, items: Sequence[Item]) -> None:
         roots = defaultdict(set)
@@ -216,7 +217,7 @@ class Job:
         self._finish(task, outcome)
 
     def _watch(self, video: Video, outcome: Outcome) -> Outcome:
-        predictor, names = self._predictor, []
+        predictor, names, crowded = self._predictor, [], False
         predictor.threshold, size = outcome.floor, predictor.batch_size
         frames = ((f.number, f.seconds, predictor.prepare(f.pixels)) for f in video)
         with writing_bundle(self.store.home) as bundle:
@@ -228,6 +229,7 @@ class Job:
                     for (number, seconds, _), result in zip(batch, results, strict=True):
                         submit(add_result, bundle, number, seconds, result)
                         names.append(result.names)
+                        crowded |= result.crowded
                     self.progress.clip_share = min(1, seconds / (video.stated_seconds or math.inf))
                     self.report(self.progress)
             objects = name_tracks(bundle.frames, names)
@@ -235,6 +237,7 @@ class Job:
             bundle=bundle.name,
             problem=video.damage and f"is damaged; {video.damage}",
             objects=objects,
+            crowded=bool(crowded),
             width=result.photo.width,
             height=result.photo.height,
             frames=len(names),

@@ -54,6 +54,7 @@ def photo_outcome(home: Path, source: Path, result: Result, settings: Outcome) -
     return settings._replace(
         bundle=bundle.name,
         objects=list(zip(result.scores.tolist(), result.names, repeats, strict=True)),
+        crowded=bool(result.crowded),
         width=result.photo.width,
         height=result.photo.height,
         look="" if blank else look,

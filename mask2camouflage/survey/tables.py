@@ -17,11 +17,12 @@ from .store import Store
 
 Row = dict[str, Any]
 COLUMNS = {
-    "photos": "file taken objects best_score status checked classes latitude longitude event "
-    "threshold model width height frames problem copy_of name path",
+    "photos": "file taken objects best_score status checked crowded classes latitude longitude "
+    "event threshold model width height frames problem copy_of name path",
     "objects": "file class score area share left top width height centre_x centre_y "
     "frame seconds track checked",
-    "events": "event folder start end files objects best_score status checked classes best_file",
+    "events": "event folder start end files objects best_score status checked crowded "
+    "classes best_file",
 }
 
 
@@ -91,6 +92,7 @@ class Tables:
                     # Nothing in part of a clip does not make it empty.
                     "objects": len(counted) or (None if outcome.problem else 0),
                     "best_score": _score(store.best_score(entry)),
+                    "crowded": _yes(entry.may_hold_more),
                     "classes": _classes([counted]),
                     "event": events[entry.id],
                     "threshold": None
@@ -143,6 +145,7 @@ class Tables:
                 "best_score": _score(max(scores) or None),
                 "status": "found" if counted[best] else "damaged" if damaged else "empty",
                 "checked": _yes(all(entry.checked for entry in members)),
+                "crowded": _yes(any(entry.may_hold_more for entry in members)),
                 "classes": _classes(counted),
                 "best_file": self.files[members[best].id],
             }

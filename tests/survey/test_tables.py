@@ -1,11 +1,14 @@
 """photos.csv, objects.csv and events.csv."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 from support import StandIn, column, command, run_job, save, staged, table, write_clip
+
+from mask2camouflage.survey.decisions import Decisions
 
 
 def taken_at(time, **gps):
@@ -99,3 +102,20 @@ def test_a_damaged_clip_is_never_empty(tmp_path):
     run_job(tmp_path / "out", clip)
     for name in ("photos", "events"):
         assert column(tmp_path / "out", "objects", "status", name=name) == [("", "damaged")]
+
+
+def test_a_crowd_is_flagged_until_it_is_checked(tmp_path, capsys):
+    class Overwhelmed(StandIn):
+        def _find(self, photo):
+            return replace(result := super()._find(photo), crowded=len(result) > 1)
+
+    crowd = staged((2, 2, 10, 0.9), (30, 2, 10, 0.9))
+    save(tmp_path / "in/a.png", crowd)
+    save(tmp_path / "in/b.png", staged((2, 2, 10, 0.9)))
+    write_clip(tmp_path / "in/c.mp4", [crowd, staged()])
+    store = run_job(tmp_path / "out", tmp_path / "in", predictor=Overwhelmed())
+    assert column(store.folder, "crowded") == ["yes", "no", "yes"]
+    Decisions(store).confirm(store.entries()[0].id)
+    command("results", store.folder)
+    assert column(store.folder, "crowded", name="events") == ["no", "no", "yes"]
+    assert "1 crowded" in capsys.readouterr().out
