@@ -1,6 +1,7 @@
 """People's decisions."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from pycocotools.coco import COCO
 from support import StandIn, column, run_job, save, staged, write_clip
 
 from mask2camouflage import InputError
+from mask2camouflage.data.loading import load
 from mask2camouflage.io import rle
 from mask2camouflage.io.result_folder import CHECKED, find_original
 from mask2camouflage.survey.checked import CheckedSet
@@ -148,3 +150,14 @@ def test_what_cannot_be_decided_is_refused(store, tmp_path):
         with pytest.raises(InputError, match=message):
             attempt()
     assert decide.undo() is None
+
+
+def test_training_reads_the_decisions_and_no_guess(store):
+    (_, b, c), decide = store.entries(), Decisions(store)
+    decide.rename(b.id, store.subjects(b)[0].id, "owl")
+    decide.confirm(c.id)
+    dataset = load(str(store.folder))
+    assert [Path(image["file_name"]).name for image in dataset.images] == ["b.png", "c.png"]
+    assert [row["name"] for row in dataset.categories] == ["owl"] and len(dataset.annotations) == 1
+    decide.mark_empty(b.id)
+    assert not load(str(store.folder)).annotations

@@ -13,6 +13,8 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from support import command, run_job, save, snapshot, staged, turned, write_clip
 
+from mask2camouflage.data.loading import load
+from mask2camouflage.io import rle
 from mask2camouflage.survey.decisions import Decisions
 from mask2camouflage.survey.formats.outlines import joined
 
@@ -184,3 +186,12 @@ def test_labelme_files_can_go_beside_the_photos(tmp_path):
     command("results", tmp_path / "out", "--format", "labelme", "-o", tmp_path / "in")
     assert names(tmp_path / "in") == ["a.json", "a.png"]
     assert len(run_job(tmp_path / "out", tmp_path / "in").entries()) == 1
+
+
+@pytest.mark.parametrize("form", ["yolo", "labelme"])
+def test_an_export_loads_as_a_data_set(out, tmp_path, form):
+    command("results", out, "--format", form, "-o", tmp_path / "set")
+    dataset = load(str(tmp_path / "set"))
+    (photo,) = (image for image in dataset.images if "a #1" in image["file_name"])
+    assert len(dataset.images) == 4
+    assert_masks(rle.decode(row["segmentation"]) for row in dataset.by_image()[photo["id"]])
