@@ -67,7 +67,7 @@ def _drawn(
     if not finds:
         return picture
     labels = [
-        f"{find.subject.name}{f' #{find.track}' * entry.is_video} "
+        f"{f'#{find.track} ' * entry.is_video}{find.subject.name} "
         + ("checked" if find.subject.verdict else f"{find.score:.0%}")
         for find in finds
     ]
