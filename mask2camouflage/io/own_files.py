@@ -96,7 +96,8 @@ class OwnFiles:
         return any(line["ours"] for line in self._receipts_for(name))
 
     def may_write(self, name: str) -> bool:
-        return self.is_ours(name) or not (self.folder / name).exists()
+        path = self.folder / name  # Another job may create or remove it while we look.
+        return not path.exists() or self.is_ours(name) or not path.exists()
 
     def check(self, *names: str) -> None:
         """Refuse now, before the work is done, if any of these could not be written after it."""

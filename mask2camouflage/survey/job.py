@@ -261,8 +261,12 @@ class Job:
             entry = identity.save(store, task.item, task.place, outcome, self._view)
         problem = outcome.problem
         try:
-            if outcome.bundle:
-                self.pictures.update(store.entry(entry.id), photo)
+            drawn = None
+            # Another job may record this file meanwhile, and its pictures must not lose to ours.
+            while outcome.bundle and drawn != store.entry(entry.id):
+                drawn = store.entry(entry.id)
+                self.pictures.update(drawn, photo)
+                store.refresh()
         except InputError as late:
             problem = _cause(late, task.item)
         if problem:

@@ -133,6 +133,7 @@ def test_two_jobs_in_step_both_finish_whole(tmp_path, out, sites, rows):
         list(pool.map(lambda site: run_job(out, tmp_path / site, predictor=InStep()), sites))
     images = COCO(out / "predictions.json").imgs.values()
     assert len(table(out)) == len(images) == rows and not list(out.rglob("*(new)*"))
+    assert all("foreground" in image for image in images)
     areas = [
         np.count_nonzero(Image.open(out / f"masks/{name}.png")) for name in column(out, "name")
     ]
