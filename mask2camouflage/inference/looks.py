@@ -7,7 +7,7 @@ user's threshold: a higher one only leaves out finds.
 
 import math
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from .boxes import Box
@@ -28,7 +28,7 @@ WEAK_HINT = 2.9  # Half of the empty photos give a stronger one.
 STRONG_HINT = 4.5  # Few empty photos give one, so each is followed.
 TILES_PER_MISS = 4  # A search gives up weak hints after one miss for this many tiles.
 # A tile's and the closer look's hints add up to this where an object is as likely as not.
-EVEN_ODDS, ODDS_SCALE = 8.0, 1.5
+EVEN_ODDS, ODDS_SCALE = 9.8, 1.5
 UNCHECKED = 0.45  # The weight of a tile's find that no closer look has seen: never a likely object.
 
 SURROUNDINGS = 1.8  # A closer look's side, in lengths of its object.
@@ -58,42 +58,47 @@ class Planner:
         (first,) = yield [frame]
         if not (levels or self.closer_looks or self.second_look):
             return Findings(first.finds)
-        finds = worthwhile(first.finds)
+        every_query, finds = first.finds, worthwhile(first.finds)
         if self.closer_looks and not self.smallest and not _is_settled(first, finds):
             levels = [tiles] if (tiles := default_tiles(frame)) else []
-        last, hints = [first._replace(finds=finds)], list(first.hints)
-        # What the first look took for an object is checked, however weak its hint.
-        hints += [Hint(STRONG_HINT, find.bounds) for find in finds if find.score >= LIKELY]
-        for tiles in levels:
-            last = yield tiles
-            finds = merge_tiles(finds, [find for look in last for find in look.finds], crowd=False)
-            hints += [hint for look in last for hint in look.hints]
-        if (levels or self.closer_looks) and (full := self._full(last)):
-            return (yield from self._count_crowd(frame, finds, full))
-        if levels:
-            return Findings((yield from _follow_hints(frame, finds, hints, levels[-1])))
+        first = first._replace(finds=finds)
+        if levels or (self.closer_looks and self._is_full(first)):
+            return (yield from self._search(first, levels))
         if window := second_window(frame, finds, self.second_look):
             (closer,) = yield [window]
             return Findings(distinct(merge_closer(finds, closer.finds, window, wider_looks_doubt)))
-        return Findings(first.finds)
+        return Findings(every_query)
 
-    def _full(self, looks: Sequence[Look]) -> list[Box]:
-        least = max(2, FULL_LOOK * self.queries)
-        return [x.window for x in looks if sum(f.presence >= LIKELY for f in x.finds) >= least]
+    def _is_full(self, look: Look) -> bool:
+        """A network that is short of queries lumps objects together, so blobs count too."""
+        objects = sum(find.presence >= LIKELY for find in look.finds)
+        blobs = sum(hint.strength >= WEAK_HINT for hint in look.hints)
+        return max(objects, blobs) >= max(2, FULL_LOOK * self.queries)
 
-    def _count_crowd(self, frame: Box, finds: list[Find], full: list[Box]) -> Plan[Findings]:
-        """Quarters each full look until none is full, then looks again across the seams."""
+    def _search(self, first: Look, levels: list[list[Box]]) -> Plan[Findings]:
+        """Tiles, then quarters of each look that is full, then a closer look at each hint."""
+        frame, finds, looks = first.window, first.finds, [first]
+        # What the first look took for an object is checked, however weak its hint.
+        hints = first.hints + [Hint(STRONG_HINT, x.bounds) for x in finds if x.score >= LIKELY]
+        for tiles in levels:
+            looks = yield tiles
+            finds = merge_tiles(finds, [find for look in looks for find in look.finds], crowd=False)
+            hints += [hint for look in looks for hint in look.hints]
+        misses, crowd = max(1, len(looks) // TILES_PER_MISS), False
         for _ in range(CROWD_LEVELS):
-            if not full or min(window.length for window in full) < 2 * SMALLEST_WINDOW:
+            full = [look.window for look in looks if self._is_full(look)]
+            if not full or full[0].length < 2 * SMALLEST_WINDOW:
                 break
-            looks = yield [tile for window in full for tile in quarters(window)]
-            finds = merge_tiles(finds, [find for look in looks for find in look.finds], crowd=True)
-            full = self._full(looks)
-        for piece in [find for find in finds if find.cut and find.score >= LIKELY]:
-            if piece in finds:  # No earlier look has mended it.
-                least = LEAST_SHARE_OF_TILE * piece.window.length
-                finds, _ = yield from _zoom(frame, finds, piece.bounds, least, [])
-        return Findings(distinct(finds), bool(full))
+            looks, crowd = (yield [tile for window in full for tile in quarters(window)]), True
+            finds = merge_tiles(finds, [find for look in looks for find in look.finds], crowd)
+            # A full look's hints are lumps of several objects.
+            hints = [x for x in hints if not any(x.bounds & window == x.bounds for window in full)]
+            hints += [hint for look in looks for hint in look.hints]
+        if crowd:  # Where there are so many, a tile's word is enough for a whole object.
+            finds = [replace(find, unchecked=find.cut) for find in finds]
+        least = LEAST_SHARE_OF_TILE * looks[0].window.length
+        finds = yield from _follow_hints(frame, finds, hints, least, misses, crowd)
+        return Findings(finds, any(map(self._is_full, looks)))
 
 
 def _is_settled(first: Look, finds: Sequence[Find]) -> bool:
@@ -110,42 +115,41 @@ def _is_settled(first: Look, finds: Sequence[Find]) -> bool:
 
 
 def _follow_hints(
-    frame: Box, finds: list[Find], hints: list[Hint], tiles: list[Box]
+    frame: Box, finds: list[Find], hints: list[Hint], least: float, misses: int, crowd: bool
 ) -> Plan[list[Find]]:
-    """Looks closer at the strongest hints, until they stop paying."""
-    misses, least = max(1, len(tiles) // TILES_PER_MISS), LEAST_SHARE_OF_TILE * tiles[0].length
+    """Looks closer at the strongest hints, until `misses` of them have come to nothing."""
     examined: list[Box] = []
     for strength, bounds in sorted(hints, reverse=True):
         if strength < (WEAK_HINT if misses > 0 else STRONG_HINT):
             break
+        if any(bounds & window == bounds for window in examined) or _is_known(bounds, finds, crowd):
+            continue
         # Tiles on both sides of a seam hint at parts of one object.
         for other in hints:
             if other.strength >= WEAK_HINT and (other.bounds & bounds).area:
                 bounds |= other.bounds
-        if any(bounds & window == bounds for window in examined) or _is_known(bounds, finds):
-            continue
-        before = finds
-        finds, window = yield from _zoom(frame, finds, bounds, least, hints)
-        examined.append(window)
-        misses -= not any(x.score >= LIKELY for x in finds if x not in before)
+        look, before = (yield from _zoom(frame, bounds, least)), finds
+        examined.append(look.window)
+        # In a crowd one more object is no surprise, so it needs no more proof than in any photo.
+        trust = _in_full if crowd else _by_hints(hints, look)
+        finds = merge_closer(finds, worthwhile(look.finds), look.window, trust)
+        misses -= not (crowd or any(x.score >= LIKELY for x in finds if x not in before))
     return distinct(find.weighted(UNCHECKED) if find.unchecked else find for find in finds)
 
 
-def _is_known(bounds: Box, finds: Sequence[Find]) -> bool:
+def _is_known(bounds: Box, finds: Sequence[Find], crowd: bool) -> bool:
     """Whether a hint is only a part of an object that has been seen well."""
     return any(
         find.score >= LIKELY
         and not find.unchecked
-        and find.bounds.length >= DOMINANT * find.window.length
+        and (crowd or find.bounds.length >= DOMINANT * find.window.length)
         and (find.bounds & bounds).area > DUPLICATE_OVERLAP * bounds.area
         for find in finds
     )
 
 
-def _zoom(
-    frame: Box, finds: list[Find], target: Box, least: float, hints: Sequence[Hint]
-) -> Plan[tuple[list[Find], Box]]:
-    """Looks at `target`, and wider until its object is whole. Gives the finds and the window."""
+def _zoom(frame: Box, target: Box, least: float) -> Plan[Look]:
+    """Looks at `target`, and wider until its object is whole."""
     side = max(least, SMALLEST_WINDOW, SURROUNDINGS * target.length)
     for _ in range(MOST_WIDENINGS + 1):
         window = frame.window(target, side, side)
@@ -158,8 +162,7 @@ def _zoom(
             break
         target |= aimed[0].bounds
         side = max(side * WIDENING, SURROUNDINGS * target.length)
-    trust = _by_hints(hints, look) if hints else _in_full
-    return merge_closer(finds, worthwhile(look.finds), window, trust), window
+    return look
 
 
 def _in_full(find: Find, wider: Find | None) -> float:
