@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from walls import wall, with_inset
 
 from mask2camouflage import Predictor
@@ -18,7 +18,7 @@ from mask2camouflage.io.photos import PHOTO_SUFFIXES, read_photo
 SIZES = ((2000, 1500), (4000, 3000), (6400, 800))
 SURVEY_SIZE = SIZES[1]
 ON_TARGET = 0.3  # A find with less of its area on an animal is false.
-CROWD_SIDE, CROWD_CELL = 4, (400, 300)
+GROUP_SIDE = 512
 
 
 @dataclass
@@ -26,7 +26,12 @@ class Trial:
     predictor: Predictor
     animals: Sequence[Path]
     grounds: Sequence[Path]
+    groups: Sequence[Path]
     seeds: range
+
+    def single_look(self) -> Predictor:
+        options = ["TEST.CLOSER_LOOKS", False, "TEST.SECOND_LOOK", 0.0]
+        return Predictor(self.predictor.source, options=options)
 
     def mask_of(self, photo: Path) -> Path:
         return photo.parents[1] / "GT" / f"{photo.stem}.png"
@@ -61,24 +66,26 @@ def empty(trial: Trial) -> None:
 
 
 def crowds(trial: Trial) -> None:
-    """Grids of photos, each of which holds an animal."""
-    width, height = CROWD_CELL
-    size, cells = (CROWD_SIDE * width, CROWD_SIDE * height), CROWD_SIDE**2
-    reached, counts = [], []
-    for seed in trial.seeds:
-        scene, truth = Image.new("RGB", size), np.zeros(size[::-1], np.uint8)
-        chosen = np.random.default_rng(seed).permutation(len(trial.animals))[:cells]
-        for cell, photo in enumerate(trial.animals[index] for index in chosen):
-            x, y = cell % CROWD_SIDE * width, cell // CROWD_SIDE * height
-            scene.paste(ImageOps.fit(read_photo(photo), CROWD_CELL), (x, y))
-            mask = ImageOps.fit(Image.open(trial.mask_of(photo)).convert("L"), CROWD_CELL)
-            truth[y : y + height, x : x + width] = (np.asarray(mask) > 127) * (cell + 1)
-        masks = trial.predictor(scene).masks
-        reached.append(len({np.bincount(truth[mask]).argmax() for mask in masks} - {0}))
-        counts.append(len(masks))
+    """Four photos of groups in one, with closer looks and without."""
+    once, totals = trial.single_look(), np.zeros(5, int)
+    for seed in trial.seeds[: len(trial.groups) // 4]:
+        photos = trial.groups[4 * seed : 4 * seed + 4]
+        scene, animals = Image.new("RGB", (2 * GROUP_SIDE,) * 2), []
+        for cell, photo in enumerate(photos):
+            x, y, size = cell % 2 * GROUP_SIDE, cell // 2 * GROUP_SIDE, (GROUP_SIDE, GROUP_SIDE)
+            scene.paste(read_photo(photo).resize(size), (x, y))
+            instances = Image.open(photo.parents[1] / "Instance" / f"{photo.stem}.png")
+            labels = np.asarray(instances.resize(size, Image.Resampling.NEAREST))
+            margins = ((y, GROUP_SIDE - y), (x, GROUP_SIDE - x))
+            animals += [np.pad(labels == label, margins) for label in np.unique(labels)[1:]]
+        counts = [len(animals)]
+        for masks in (trial.predictor(scene).masks, once(scene).masks):
+            right = sum(any(2 * (a & b).sum() > (a | b).sum() for a in masks) for b in animals)
+            counts += [len(masks), right]
+        totals += counts
     print(
-        f"grids of {cells} animals: {np.mean(counts):.1f} finds, "
-        f"on {np.mean(reached):.1f} different animals",
+        "crowds of {} animals in all: {} finds, {} with an IoU over 0.5; "
+        "in one look, {} and {}".format(*totals),
         flush=True,
     )
 
@@ -93,8 +100,7 @@ def _mean_seconds(predict: Callable[[Path], object], files: Sequence[Path]) -> f
 
 def seconds(trial: Trial) -> None:
     """From JPEG files, against one look at the same files."""
-    options = ["TEST.CLOSER_LOOKS", False, "TEST.SECOND_LOOK", 0.0]
-    once = Predictor(trial.predictor.source, options=options)
+    once = trial.single_look()
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, f"{seed}.jpg") for seed in trial.seeds]
         for seed, file in zip(trial.seeds, files, strict=True):
@@ -112,6 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("animals", type=Path, help="a set with Imgs/ and GT/, such as NC4K")
     parser.add_argument("grounds", type=Path, help="a folder of 100 or more object-free photos")
+    parser.add_argument("groups", type=Path, help="a set with Imgs/ and Instance/, several a photo")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--model")
     parser.add_argument("--smallest", type=int)
@@ -121,6 +128,7 @@ def main() -> None:
         Predictor(args.model, smallest=args.smallest),
         visible_files(args.animals / "Imgs", PHOTO_SUFFIXES),
         visible_files(args.grounds, PHOTO_SUFFIXES, recursive=True),
+        visible_files(args.groups / "Imgs", PHOTO_SUFFIXES),
         range(args.scenes),
     )
     for name in args.parts or parts:
