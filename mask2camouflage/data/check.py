@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from .copies import find_copies, fingerprints
 from .dataset import Dataset, Problem
-from .layouts import discover
+from .finding import discover
 from .loading import read_source, unusable
 
 

@@ -11,8 +11,8 @@ from ..io.photos import PHOTO_SUFFIXES
 from .background import statement_of
 from .coco_json import read_coco_json
 from .dataset import Dataset, Problem, foreground_of, joined
+from .finding import locate
 from .labelme import read_labelme
-from .layouts import locate
 from .mask_folders import read_mask_folders
 from .object_free import read_object_free
 from .source import Source

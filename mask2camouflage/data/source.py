@@ -13,6 +13,7 @@ INSTANCE_FOLDERS = ("gt_instance", "instance", "instances", "segmentationobject"
 TRUTH_FOLDERS = (*MASK_FOLDERS, *INSTANCE_FOLDERS, "labels", "annotations")
 TRAINING_SPLITS = ("train", "training")
 TEST_SPLITS = ("test", "testing", "val", "valid", "validation")
+SPLITS = TRAINING_SPLITS + TEST_SPLITS
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from ..data.classes import is_classless
 from ..data.dataset import Dataset, foreground_of, has_foreground
-from ..data.layouts import truth_source
+from ..data.finding import truth_source
 from ..data.loading import checked, read_source
 from ..errors import InputError
 from ..io import rle

@@ -10,7 +10,7 @@ from support import command, save
 
 from mask2camouflage import InputError
 from mask2camouflage.data.catalog import training_records
-from mask2camouflage.data.layouts import discover
+from mask2camouflage.data.finding import discover
 from mask2camouflage.data.loading import load
 from mask2camouflage.data.synthetic import write_scenes
 from mask2camouflage.evaluation.saved_results import evaluate
