@@ -119,16 +119,15 @@ def _object_free(folder: Path, name: str, for_scoring: bool) -> Source:
             f"{name}: holds results of `predict`, but no checked photos. Check some in "
             f"`mask2camouflage app {name}`, or if you have, run `mask2camouflage results {name}`"
         )
-    if folder.name in PICTURE_FOLDERS and is_result_folder(folder.parent):
+    if any(
+        p.name in PICTURE_FOLDERS and is_result_folder(p.parent) for p in (folder, *folder.parents)
+    ):
         raise InputError(f"{name}: holds pictures that `predict` wrote, which are no data set")
     # A zip of photos often comes with another of their masks.
     if not Path(name).expanduser().is_dir() or not visible_files(folder, PHOTO_SUFFIXES, True):
         raise InputError(f"{name}: no data set here. {_FORMS}")
-    if (
-        doubt := possible_truth(folder, for_scoring)
-        or _labelled_relative(folder)
-        or _unclaimed(folder)
-    ):
+    doubt = possible_truth(folder, for_scoring) or _labelled_relative(folder) or _unclaimed(folder)
+    if doubt:
         raise InputError(
             f"{name}: no data set here that can be read, and not taken as object-free photos, "
             f"since {doubt} may hold their truth or be their set. {_FORMS}. "

@@ -33,7 +33,7 @@ def test_training_takes_only_checked_photos_and_only_the_very_ones(
 ):
     card, out = shutil.copytree(scenes / "images", tmp_path / "out/photos"), tmp_path / "out"
     predict(card, out)
-    for name in (out, out / "overlays"):
+    for name in (out, out / "overlays", photo(out / "overlays/pond/a.jpg").parent):
         with pytest.raises(InputError, match=r"no checked photos|`predict` wrote"):
             load(str(name))
     with pytest.raises(InputError):
