@@ -38,9 +38,8 @@ class _ScaleJitter:
 
     def __call__(self, scene: Scene, draw: Draw) -> Scene:
         vertical = draw.flip == "vertical"
-        chance = 0 if draw.flip == "none" else 0.5
-        steps = [
-            transforms.RandomFlip(chance, horizontal=not vertical, vertical=vertical),
+        flip = transforms.RandomFlip(horizontal=not vertical, vertical=vertical)
+        steps = [flip] * (draw.flip != "none") + [
             transforms.ResizeScale(self.smallest, self.largest, draw.size, draw.size),
             transforms.FixedSizeCrop((draw.size, draw.size)),
         ]
