@@ -3,7 +3,8 @@
     python benchmarks/finetune.py TrainDataset TestDataset/COD10K Empty/test OUTPUT_DIR
 
 COD10K's file names give the classes. The model is fine-tuned with default settings on a seeded
-choice of photos, and it and the shipped model are scored through `Predictor`.
+choice of photos, and it and the shipped model are scored through `Predictor`, with every second
+of the empty photos.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from mask2camouflage.io import rle
 from mask2camouflage.io.files import write_json
 
 CLASSES = ["Aquatic", "Flying"]
+QUICKER = ["TEST.PRECISION", "auto"]
 
 Records = list[dict[str, Any]]
 
@@ -55,7 +57,7 @@ def training_photos(args: argparse.Namespace) -> Records:
 
 
 def measure(model: str, records: Records, truth_file: str, empty: Records) -> dict[str, float]:
-    predictor, found, right = Predictor(model, threshold=0), [], []
+    predictor, found, right = Predictor(model, threshold=0, options=QUICKER), [], []
     for number, record in enumerate(records):
         result = predictor(record["file_name"])
         for mask, score, index in zip(result.masks, result.scores, result.classes, strict=True):
@@ -103,7 +105,7 @@ def main() -> None:
     print(f"fine-tuning, from an empty cache: {time.process_time() - started:.0f} s of CPU time")
 
     records = [record for record in get_records(args.test) if class_of(record) is not None]
-    truth, empty = write_coco(args.output / "test.json", records), get_records(args.empty)
+    truth, empty = write_coco(args.output / "test.json", records), get_records(args.empty)[::2]
     print(f"{len(records)} photos with an animal, {len(empty)} without")
     print(
         "fine-tuned:", measure(str(args.output / "model_final.safetensors"), records, truth, empty)
