@@ -2,14 +2,18 @@
 
 import logging
 from functools import cache, lru_cache
+from pathlib import Path
 
 from detectron2.config import CfgNode
+from detectron2.data import DatasetCatalog, MetadataCatalog
 
 from ..aliases import Classes, Record
 from ..data.catalog import get_records, hold_out, training_records
 from ..errors import InputError
 
 logger = logging.getLogger(__name__)
+
+JOINED = "mask2camouflage_training"  # The photos of the latest run, from all its sets.
 
 
 @lru_cache(maxsize=1)  # One, as only the latest split is the one registered as "holdout".
@@ -25,6 +29,27 @@ def training_set(cfg: CfgNode) -> tuple[list[Record], Classes]:
         if not records:
             raise InputError("DATALOADER.FILTER_EMPTY_ANNOTATIONS leaves no photo to train on")
     return records, classes
+
+
+def loader_names(cfg: CfgNode) -> tuple[str, ...]:
+    """DATASETS.TRAIN for a loader that knows only Detectron2's catalogue.
+
+    There a path would give its test split, and any name its held-out photos too.
+    """
+    names = tuple(cfg.DATASETS.TRAIN)
+    if not (cfg.DATASETS.HOLDOUT or any(Path(name).exists() for name in names)):
+        return names
+    records, classes = training_set(cfg)
+    for catalogue in (DatasetCatalog, MetadataCatalog):
+        catalogue.pop(JOINED, None)
+    DatasetCatalog.register(JOINED, records.copy)
+    MetadataCatalog.get(JOINED).thing_classes = [name for _, name in classes]
+    return (JOINED,)
+
+
+def records_to_load(cfg: CfgNode) -> list[Record]:
+    joined = tuple(cfg.DATASETS.TRAIN) == (JOINED,)
+    return DatasetCatalog.get(JOINED) if joined else training_set(cfg)[0]
 
 
 def report_training_set(cfg: CfgNode, records: list[Record]) -> None:

@@ -28,7 +28,15 @@ from ..meta_arch.models import Segmenter
 from ..modeling.fast.forms import fast_form
 from . import scoring
 from .checkpoint import RunCheckpointer, RunFolder, fetch_weights
-from .datasets import forget_data, report_training_set, scored_records, scored_sets, training_set
+from .datasets import (
+    forget_data,
+    loader_names,
+    records_to_load,
+    report_training_set,
+    scored_records,
+    scored_sets,
+    training_set,
+)
 from .feature_cache import attach_feature_cache
 from .hooks import Evaluate, PredictionPictures, SaveAndStop
 from .optimizer import (
@@ -124,6 +132,7 @@ class Trainer(DefaultTrainer):
         # For a loader that is not ours: no two processes or resumed runs draw alike.
         seed_all_rng(hash((seed, self.photos_seen, comm.get_rank())) % 2**32)
         cfg = changed(self.cfg, "SEED", seed, "DATALOADER.PHOTOS_SEEN", self.photos_seen)
+        cfg.DATASETS.TRAIN = loader_names(self.cfg)
         self.data_loader = self.build_train_loader(cfg)
 
     @property
@@ -205,7 +214,7 @@ class Trainer(DefaultTrainer):
 
     @classmethod
     def build_train_loader(cls, cfg: CfgNode) -> Iterable[list[Record]]:
-        records, _ = training_set(cfg)
+        records = records_to_load(cfg)
         return training_batches(cfg, records, max(0, cfg.SEED), cfg.DATALOADER.PHOTOS_SEEN)
 
     @classmethod

@@ -2,7 +2,11 @@
 
 import pytest
 import torch
-from detectron2.data import build_detection_train_loader
+from detectron2.data import (
+    DatasetCatalog,
+    build_detection_train_loader,
+    get_detection_dataset_dicts,
+)
 from detectron2.engine import DefaultTrainer, HookBase, hooks
 from detectron2.evaluation import DatasetEvaluator
 from engine.runs import QUICK, final, make_config, rewind
@@ -10,7 +14,7 @@ from support import snapshot
 from torch.testing import assert_close
 
 from mask2camouflage import InputError, Predictor
-from mask2camouflage.data.catalog import register
+from mask2camouflage.data.synthetic import write_scenes
 from mask2camouflage.engine.trainer import Trainer
 from mask2camouflage.io.weights import read_weights
 
@@ -114,6 +118,21 @@ def test_without_resuming_a_used_folder_is_refused_and_weights_still_load(overfi
     assert trainer.model.training
 
 
+def test_a_stock_loader_never_gets_held_out_photos(tmp_path):
+    class Stock(Trainer):
+        @classmethod
+        def build_train_loader(cls, cfg):
+            return get_detection_dataset_dicts(cfg.DATASETS.TRAIN)
+
+    write_scenes(tmp_path / "data", 12, size=32)
+    trainer = Stock(make_config(tmp_path / "data", tmp_path, "DATASETS.HOLDOUT", 0.3))
+    loaded, aside = (
+        {record["file_name"] for record in records}
+        for records in (trainer.data_loader, DatasetCatalog.get("holdout"))
+    )
+    assert aside and len(loaded) + len(aside) == len(loaded | aside) == 12
+
+
 def test_detectron2s_own_loader_optimizer_and_hooks_serve(scenes, tmp_path):
     class Stock(Trainer):
         build_train_loader = staticmethod(build_detection_train_loader)
@@ -121,7 +140,6 @@ def test_detectron2s_own_loader_optimizer_and_hooks_serve(scenes, tmp_path):
         build_lr_scheduler = DefaultTrainer.build_lr_scheduler
         build_hooks = DefaultTrainer.build_hooks
 
-    register(str(scenes))
     options = ["INPUT.MIN_SIZE_TRAIN", "(32,)", "SOLVER.CLIP_GRADIENTS.ENABLED", True]
     trainer = Stock(
         make_config(scenes, tmp_path, *options, "SOLVER.CLIP_GRADIENTS.CLIP_VALUE", 1e-4)
