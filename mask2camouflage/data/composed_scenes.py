@@ -10,6 +10,14 @@ from .scene_augmentation import twin
 
 # Of the samples made from photos with objects. Object-free photos add to the empty ones.
 SHARES = {"view": 0.5, "paste": 0.19, "mosaic": 0.14, "twin": 0.085, "empty": 0.085}
+# The chances and ranges in this file are those that trained the shipped models.
+QUARTER_TURN, CLOSER_WINDOW, CUT_THROUGH, TILT = 0.2, 0.7, 0.18, 0.4
+PASTE_COUNTS = [1, 1, 2, 2, 3, 5]
+PASTE_OWN_KIND, PASTE_BESIDE, PASTE_BEHIND = 0.7, 0.6, 0.5  # Groups are mostly of one kind.
+LEAST_VISIBLE = 0.6  # Of an animal that another is pasted over.
+EMPTY_MOSAIC = 0.15  # Of the empty samples, or seams would mean objects.
+CELL_WITH_OBJECTS, CELL_FROM_EMPTY_PHOTO = 0.45, 0.4
+RECOLOUR, GREY, BLUR, JPEG = 0.8, 0.06, 0.1, 0.1
 SMALLEST_OBJECT = 40  # Pixels. Less is under one cell of the queries' masks.
 SMALLEST_PASTE = 150  # Pixels. Less would look like a speck, not an animal.
 GROUND_ATTEMPTS = 8  # Photos to search for a free window; close-ups have none.
@@ -39,7 +47,7 @@ def _composed(scene: Scene, draw: Draw) -> Scene:
         return _view(scene, size, rng)
     kind = rng.choice(list(SHARES), p=list(SHARES.values()))
     if kind == "empty":
-        if rng.random() < 0.15:  # Or seams would mean objects.
+        if rng.random() < EMPTY_MOSAIC:
             return _mosaic(None, draw)
         return _free_ground(size, draw) or _view(scene, size, rng)
     if kind == "mosaic":
@@ -48,15 +56,15 @@ def _composed(scene: Scene, draw: Draw) -> Scene:
         scene = twin(scene, rng)
     if kind == "paste":
         original = scene
-        for _ in range(rng.choice([1, 1, 2, 2, 3, 5])):
-            own = rng.random() < 0.7  # Groups are mostly of one kind.
+        for _ in range(rng.choice(PASTE_COUNTS)):
+            own = rng.random() < PASTE_OWN_KIND
             scene = _paste(scene, original if own else _other(draw), own, draw)
     return _view(scene, size, rng)
 
 
 def _reoriented(scene: Scene, draw: Draw) -> Scene:
     scene = draw.maybe_flipped(scene)
-    return scene.turned(int(draw.rng.integers(1, 4))) if draw.rng.random() < 0.2 else scene
+    return scene.turned(int(draw.rng.integers(1, 4))) if draw.rng.random() < QUARTER_TURN else scene
 
 
 def _other(draw: Draw) -> Scene:
@@ -90,13 +98,13 @@ def _view(scene: Scene, size: Size, rng: np.random.Generator) -> Scene:
     if not width:
         left, top, width, height = columns // 4, rows // 4, columns // 2, rows // 2
     margins = np.array([left, top, columns - left - width, rows - top - height], float)
-    if rng.random() < 0.7:
+    if rng.random() < CLOSER_WINDOW:
         margins *= np.minimum(1, rng.uniform(0.3, 1.2) * rng.uniform(0.6, 1.3, 4))
-        if rng.random() < 0.18:
+        if rng.random() < CUT_THROUGH:
             side = rng.integers(4)
             margins[side] = -rng.uniform(0, 0.4) * (width, height)[side % 2]
     sides = np.maximum(8, margins[:2] + margins[2:] + (width, height))
-    tilt = rng.uniform(-18, 18) * (rng.random() < 0.4)
+    tilt = rng.uniform(-18, 18) * (rng.random() < TILT)
     return _window(scene, (left, top) - margins[:2], sides, size, tilt)
 
 
@@ -114,11 +122,11 @@ def _paste(scene: Scene, source: Scene, own: bool, draw: Draw) -> Scene:
     animal = _warped(animal, matrix, (columns, rows), cv2.BORDER_CONSTANT)
     inside = animal.occupied()
     whole = inside.sum()
-    if rng.random() < 0.5:
+    if rng.random() < PASTE_BEHIND:
         inside &= ~scene.occupied()
     masks = [mask * ~inside for mask in scene.masks]
     hidden = (
-        np.count_nonzero(after) < 0.6 * np.count_nonzero(before)
+        np.count_nonzero(after) < LEAST_VISIBLE * np.count_nonzero(before)
         for before, after in zip(scene.masks, masks, strict=True)
     )
     if inside.sum() < max(SMALLEST_PASTE, whole / 2) or any(hidden):
@@ -142,7 +150,7 @@ def _placement(scene: Scene, animal: Scene, draw: Draw) -> np.ndarray:
     scale = min(2.0, np.sqrt(area / inside.sum()) * rng.uniform(0.55, 1.15))
     corner, sides = np.reshape(box_around(inside), (2, 2))
     centre = rng.uniform(0.12, 0.88, 2) * frame
-    if rng.random() < 0.6:
+    if rng.random() < PASTE_BESIDE:
         their_corner, their_sides = np.reshape(box_around(occupied), (2, 2))
         angle = rng.uniform(0, 2 * np.pi)
         reach = rng.uniform(0.25, 0.55) * (their_sides + scale * sides)
@@ -194,9 +202,9 @@ def _mosaic(first: Scene | None, draw: Draw) -> Scene:
     for number, cell in enumerate(rng.permutation(4)):
         left, top, width, height = cells[cell]
         size = width, height
-        if first and (number == 0 or rng.random() < 0.45):
+        if first and (number == 0 or rng.random() < CELL_WITH_OBJECTS):
             part = _view(_other(draw) if number else first, size, rng)
-        elif rng.random() < 0.4 and (empty := draw.empty()):
+        elif rng.random() < CELL_FROM_EMPTY_PHOTO and (empty := draw.empty()):
             part = _view(_reoriented(empty, draw), size, rng)
         else:
             part = _free_ground(size, draw) or _view(_other(draw), size, rng)
@@ -209,14 +217,14 @@ def _mosaic(first: Scene | None, draw: Draw) -> Scene:
 
 def _recoloured(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Other light and saturation, and now and then grey, blur or a harsh JPEG."""
-    if rng.random() < 0.8:
+    if rng.random() < RECOLOUR:
         gains = rng.uniform(0.88, 1.12, 3) * rng.uniform(0.8, 1.15)
         photo = toned(photo, np.exp(rng.uniform(-0.35, 0.35)), gains)
-        saturation = 0 if rng.random() < 0.06 else rng.uniform(0.6, 1.35)
+        saturation = 0 if rng.random() < GREY else rng.uniform(0.6, 1.35)
         photo = cv2.transform(photo, saturation * np.eye(3) + (1 - saturation) * LUMINANCE)
-    if rng.random() < 0.1:
+    if rng.random() < BLUR:
         photo = cv2.GaussianBlur(photo, (0, 0), rng.uniform(0.5, 1.4))
-    if rng.random() < 0.1:
+    if rng.random() < JPEG:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(25, 80))]
         photo = np.asarray(cv2.imdecode(cv2.imencode(".jpg", photo, quality)[1], cv2.IMREAD_COLOR))
     return photo

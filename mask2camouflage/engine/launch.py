@@ -16,6 +16,7 @@ from ..compat import set_local_group
 from ..errors import InputError, run_command
 
 Main = Callable[[argparse.Namespace], Any]
+SECONDS_TO_SAVE = 60  # For the other processes, once one has ended.
 
 
 def launch(main: Main, args: argparse.Namespace, cuda: bool) -> Any:
@@ -41,7 +42,7 @@ def launch(main: Main, args: argparse.Namespace, cuda: bool) -> Any:
     for number in (signal.SIGINT, signal.SIGTERM):  # One process's signal stops them all, saved.
         signal.signal(number, lambda received, _: os.kill(context.pids()[0], received))
     try:
-        while not context.join(grace_period=60):
+        while not context.join(grace_period=SECONDS_TO_SAVE):
             pass
     except mp.ProcessExitedException as error:  # The process has said why.
         raise SystemExit(abs(error.exit_code)) from error
