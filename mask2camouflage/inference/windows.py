@@ -16,7 +16,8 @@ LARGE = 1400  # Pixels, three times the network's input. A shorter photo hides l
 DEFAULT_TILE = 1100  # Pixels. Shorter tiles find little more in a photo of ordinary sharpness.
 DEFAULT_GRID = (3, 2)  # At most, so that an empty photo of any size takes about eight looks.
 DEFAULT_OVERLAP = 0.08  # A tile need only hint at an object, which a part of it can do.
-MOST_PANORAMA_TILES = 16
+MOST_PANORAMA_TILES = 16  # Before their overlap.
+SHORTEST_PANORAMA_TILE = 448  # Pixels. The network takes this many in as they are.
 WIDE_OVERLAP = 0.25
 
 TILE_IN_OBJECTS = 6  # The network still notices an object that is a sixth of a tile long.
@@ -31,8 +32,10 @@ SECOND_LOOK_SCALE, SECOND_LOOK_MARGIN = 1.4, 0.1
 def default_tiles(frame: Box) -> list[Box]:
     """None, if one look serves a photo of that size and shape."""
     short = min(frame.width, frame.height)
-    if frame.length > MOST_STRETCH * short:
-        side = max(USUAL_STRETCH * short, frame.length / MOST_PANORAMA_TILES)
+    if frame.length > max(MOST_STRETCH * short, SHORTEST_PANORAMA_TILE):
+        side = max(
+            USUAL_STRETCH * short, frame.length / MOST_PANORAMA_TILES, SHORTEST_PANORAMA_TILE
+        )
         return frame.tiles(*frame.grid(side, WIDE_OVERLAP), WIDE_OVERLAP)
     if frame.length < LARGE:
         return []
