@@ -21,10 +21,13 @@ test: .venv/.installed-dev
 	$(PYTEST)
 
 # A few tests of each dependency's use, with its lowest allowed version ahead of the installed one.
+# None of them needs the tests' trained model, which would take most of the time.
 test-lowest: .venv/.lowest
-	PYTHONPATH="$(VENV)/lowest" $(PYTEST) tests/io tests/survey/test_job.py \
+	PYTHONPATH="$(VENV)/lowest" $(PYTEST) tests/io tests/survey/test_exports.py \
 		tests/data/test_background.py tests/data/test_copies.py tests/data/test_formats.py \
-		tests/evaluation/test_saved_results.py tests/inference/test_predictor.py
+		tests/evaluation/test_saved_results.py tests/test_shipped.py \
+		-k "(not test_shipped or two_animals and small) \
+		and not (as_a_viewer or is_no_photo or not_this_networks)"
 
 lint: .venv/.installed-dev
 	$(RUN) -m ruff check .
