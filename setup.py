@@ -11,6 +11,7 @@ setup(
     package_dir={"mask2camouflage.configs": "configs"},
     package_data={
         "mask2camouflage": ["py.typed"],
+        "mask2camouflage.app": ["static/*"],
         "mask2camouflage.configs": ["**/*.yaml"],
         "mask2camouflage.weights": ["*.safetensors", "TERMS.md"],
     },

@@ -1,0 +1,34 @@
+// Decisions go to the server at once and in order, while the person works on.
+
+import { call } from "./api.js";
+import { toast } from "./dom.js";
+import { sync } from "./library.js";
+import { currentId, load, viewer } from "./viewer.js";
+
+let queue = Promise.resolve();
+let unsaved = 0;
+
+// What a decision is about: the result, frame and threshold that the person has before them.
+export const asSeen = ({ id, result, frame, threshold } = viewer.photo) => ({ id, result, frame, threshold });
+
+export async function release() {
+  if (--viewer.holds === 0 && currentId()) await load();
+}
+
+export function inTurn(work, about = viewer.row.file) {
+  viewer.holds++;
+  unsaved++;
+  queue = queue
+    .then(work)
+    .catch((error) => toast(`Not saved for ${about}: ${error.message}`, true))
+    .then(() => unsaved--)
+    .then(sync);
+  return queue.then(release);
+}
+
+export function decide(action, fields = {}) {
+  const seen = asSeen();
+  return inTurn(() => call("decide", { action, ...seen, ...fields }));
+}
+
+addEventListener("beforeunload", (event) => unsaved && event.preventDefault());

@@ -1,0 +1,80 @@
+"""`mask2camouflage app`."""
+
+import argparse
+import threading
+import webbrowser
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..config.zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, WEIGHTS
+from ..errors import InputError, installed
+from .arguments import add_command, add_model_arguments, predictor_from
+
+if TYPE_CHECKING:
+    from ..app.models import Models
+    from ..inference.predictor import Predictor
+    from ..survey.store import Store
+
+
+def _models(args: argparse.Namespace) -> "Models":
+    """The shipped ones, smallest first, and the one that the command line names."""
+    from ..app.models import Choice, Models
+
+    def load(model: str | None, weights: str | None, smallest: float | None) -> "Predictor":
+        chosen = {"model": model, "weights": weights, "smallest": smallest}
+        return predictor_from(argparse.Namespace(**vars(args) | chosen), DEFAULT_THRESHOLD)
+
+    shipped = sorted(WEIGHTS.glob("*.safetensors"), key=lambda file: file.stat().st_size)
+    loaders = {file.stem: partial(load, file.stem, None) for file in shipped}
+    named = args.weights or args.model or DEFAULT_MODEL
+    loaders[named] = partial(load, args.model, args.weights)
+    return Models(loaders, Choice(named, getattr(args, "smallest", None)))
+
+
+def _open(folder: Path) -> "Store":
+    from ..io.files import is_result_folder
+    from ..survey.folder import open_results
+
+    if folder.is_dir() and not is_result_folder(folder) and any(folder.glob("[!.]*")):
+        raise InputError(
+            f"{folder}: holds files but no results. Name a new folder, or if these are photos, "
+            f"run `mask2camouflage predict {folder} --output OUT` and `mask2camouflage app OUT`"
+        )
+    return open_results(folder, create=True)
+
+
+def _app(args: argparse.Namespace) -> None:
+    if not (installed("starlette") and installed("uvicorn")):
+        raise InputError("the app needs a web server: run `pip install starlette uvicorn`")
+    from ..app.server import Server
+    from ..app.workspace import Workspace
+    from .terminal import note
+
+    space = Workspace(_open(args.folder), _models(args))
+    server = Server(space, args.port)
+    print(f"{args.folder} is open at {server.url}\nPress Ctrl+C to end.", flush=True)
+    if args.browser:  # Some browsers return only when they are closed.
+        threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        server.run()
+    note(*space.upkeep.notes)
+    if space.upkeep.busy:
+        note(f"some pictures are out of date; `mask2camouflage results {args.folder}` redoes them")
+
+
+def add_to(commands: Any) -> None:
+    app = add_command(commands, "app", _app, "find, browse and check in your browser")
+    app.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        default=Path("output/predict"),
+        help="the output of `predict`, or a new folder; default: %(default)s",
+    )
+    add_model_arguments(app)
+    app.add_argument("--port", type=int, help="default: 8642, or else any free one")
+    app.add_argument(
+        "--no-browser", dest="browser", action="store_false", help="only print the address"
+    )
