@@ -41,6 +41,7 @@ def describe(
         "result": outcome.bundle,
         "threshold": threshold,
         "checked": entry.checked,
+        "crowded": entry.may_hold_more,
         "path": entry.place.path,
         "model": store.models.get(outcome.model, {}).get("title"),
         **{key: getattr(outcome, key) for key in ("width", "height", "latitude", "longitude")},

@@ -4,7 +4,7 @@ import threading
 from typing import Any, NamedTuple
 
 from ..survey.defaults import FAINT
-from ..survey.entries import Entry
+from ..survey.entries import Entry, Place
 from ..survey.store import Store
 
 Row = dict[str, Any]
@@ -37,7 +37,7 @@ def _row(store: Store, entry: Entry, file: str) -> Row:
 
 
 class _Kept(NamedTuple):
-    entry: Entry
+    entry: Entry | None  # None once a job has dropped it, as the double of another.
     row: Row
     revision: int  # At which the row last changed.
 
@@ -46,6 +46,7 @@ class Listing:
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, threading.Lock()
         self._kept: dict[str, _Kept] = {}
+        self._places: dict[str, Place] = {}
         self._files: dict[str, str] = {}
         self._classes: list[str] = []
         self._revision = -1
@@ -62,8 +63,11 @@ class Listing:
         store, kept = self._store, self._kept
         with store.lock:
             revision, entries = store.revision, store.entries()
-            if any(e.id not in kept or kept[e.id].entry.place != e.place for e in entries):
-                self._files = store.files()
+            if (places := {entry.id: entry.place for entry in entries}) != self._places:
+                self._places, self._files = places, store.files()
+        for name in kept.keys() - places.keys():
+            if kept[name].entry:
+                kept[name] = _Kept(None, {"id": name, "gone": True}, revision)
         for entry in entries:
             old, file = kept.get(entry.id), self._files[entry.id]
             if not old or old.entry is not entry or old.row["file"] != file:

@@ -30,7 +30,7 @@ def _models(args: argparse.Namespace) -> "Models":
     loaders = {file.stem: partial(load, file.stem, None) for file in shipped}
     named = args.weights or args.model or DEFAULT_MODEL
     loaders[named] = partial(load, args.model, args.weights)
-    return Models(loaders, Choice(named, getattr(args, "smallest", None)))
+    return Models(loaders, Choice(named, args.smallest))
 
 
 def _open(folder: Path) -> "Store":

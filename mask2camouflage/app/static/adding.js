@@ -2,7 +2,7 @@
 
 import { call, request, setup } from "./api.js";
 import { define } from "./commands.js";
-import { $, complain, counted, number, toast } from "./dom.js";
+import { $, complain, counted, number, percent, toast } from "./dom.js";
 import { library, onChange, sync } from "./library.js";
 import { modelChoice } from "./model.js";
 
@@ -23,7 +23,11 @@ function describe(job) {
     return model ? `Loading ${model}… Its first use includes a download.` : "Getting ready…";
   }
   const progress = `${number(job.done)} of ${counted(job.total, "file")}`;
-  if (job.running) return `Looking: ${progress} done${job.clip && ` · ${job.clip}, ${Math.round(job.share * 100)}%`}`;
+  if (job.running && job.clip) {
+    const advice = modelChoice().every ? "" : " To go faster, stop, and set the seconds between frames beside the model.";
+    return `Looking: ${progress} done, and ${percent(job.share)} of ${job.clip}.${advice}`;
+  }
+  if (job.running) return `Looking: ${progress} done`;
   if (job.error) return `That did not work: ${job.error}`;
   const sentences = [
     job.stopped ? `Stopped${job.total ? ` after ${progress}` : ""}.` : `Looked at ${counted(job.done, "file")}.`,
@@ -77,7 +81,7 @@ async function add(given) {
   const visible = given.filter(([name]) => !isHidden(name));
   const files = visible.filter(([name]) => isMedia(name));
   const others = visible.map(([name]) => name).filter((name) => !isMedia(name));
-  leftOut = others.length ? `Passed over, as they are no photos or clips: ${some(others, ", ")}` : "";
+  leftOut = others.length ? `Skipped, as neither photo nor clip: ${some(others, ", ")}` : "";
   if (files.length) {
     copying = { done: 0, total: files.length, stopper: new AbortController() };
     render();

@@ -63,6 +63,7 @@ function undo() {
     if (!id) return toast("There is nothing to undo.");
     await sync();
     passed.clear();
+    if (!selectedFind()?.verdict) viewer.selected = ""; // Back to the find that is undecided again.
     if (currentId()) goTo(id);
     else openViewer(id);
     toast(`Undid the last decision on ${library.rows.get(id).file}`);

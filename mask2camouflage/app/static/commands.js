@@ -32,7 +32,8 @@ function commandFor(event) {
 function isTaken({ key, target, ctrlKey, metaKey, altKey, shiftKey }) {
   if (document.querySelector("dialog[open]")) return true;
   if (ctrlKey !== altKey || metaKey) return altKey || shiftKey || key !== "z"; // Both is AltGr.
-  if (target.matches("select, input:not([type=range])")) return true;
+  if (target.matches("input:not([type=range])")) return key !== "ArrowDown";
+  if (target.matches("select")) return key.length > 1 || key === " ";
   if (target.matches("input")) return key.startsWith("Arrow");
   return target.matches("button, a") && (key === "Enter" || key === " ");
 }

@@ -31,7 +31,8 @@ async function fetchChanges() {
   const { rows, ...state } = await call("state", { since: library.state.revision });
   if (state.launch !== (library.state.launch ?? state.launch)) return location.reload();
   for (const row of rows) {
-    library.rows.set(row.id, { count: 0, accepted: 0, scores: [], best: 0, threshold: 0, ...row });
+    if (row.gone) library.rows.delete(row.id);
+    else library.rows.set(row.id, { count: 0, accepted: 0, scores: [], best: 0, threshold: 0, ...row });
   }
   library.edits += rows.length;
   const same = JSON.stringify(state) === JSON.stringify(library.state);

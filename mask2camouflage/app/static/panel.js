@@ -24,7 +24,7 @@ function item(find) {
 
 function remark({ row, photo }) {
   if (row.problem && !row.failed) return `This clip ${row.problem}.`;
-  return photo.crowded && !photo.checked ? "A crowd: there may be more here than the model told apart." : "";
+  return photo.crowded ? "A crowd: there may be more here than the model told apart." : "";
 }
 
 function renderList() {
@@ -65,7 +65,7 @@ function renderLabels() {
   const { scale, x, y } = stage.view;
   const labels = drawnFinds().map((find) => {
     const isChosen = find.id === viewer.selected;
-    const words = [find.track || "", isChosen && find.name, isChosen && !find.verdict && percent(find.score)];
+    const words = [find.track && `#${find.track}`, isChosen && find.name, isChosen && !find.verdict && percent(find.score)];
     const label = html("span", { class: `label ${classesOf(find)}` }, words.filter(Boolean).join("  "));
     const top = y + find.box[1] * scale - LABEL.gap;
     place(label, { left: x + find.box[0] * scale, top: top > -LABEL.height ? Math.max(top, LABEL.height) : top });

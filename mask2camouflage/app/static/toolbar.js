@@ -77,6 +77,7 @@ slider.oninput = () => {
 };
 for (const button of filters) button.onclick = () => choose({ filter: button.dataset.filter });
 $("search").oninput = () => choose({ search: $("search").value });
+$("search").onkeydown = ({ key }) => ["Enter", "Escape"].includes(key) && setTimeout(() => $("search").blur());
 $("sort").onchange = () => choose({ sort: $("sort").value });
 
 define("gallery", "Gallery", {

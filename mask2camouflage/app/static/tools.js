@@ -24,7 +24,7 @@ function hint() {
   if (viewer.thinking) return library.state.loading ? `Loading ${library.state.loading}…` : "Outlining…";
   if (tool === "box") return "Drag a box round the animal";
   if (!isPainting()) return "";
-  const which = target()?.track ? `find ${target().track}` : "the chosen find";
+  const which = target()?.track ? `#${target().track}` : "the chosen find";
   if (tool === "eraser") return target() ? `Rub out parts of ${which}` : "Choose a find to rub out parts of";
   return target() ? `Paint to add to ${which}` : "Paint over the new animal";
 }

@@ -13,7 +13,7 @@ const NEIGHBOURS = [1, 2, -1];
 export const viewer = {
   row: null,
   photo: null, // What is on the screen. Decisions are about this, and wait for it.
-  selected: null, // A find's id.
+  selected: null, // A find's id. One that the photo lacks gives way to its first undecided.
   holds: 0, // Strokes and decisions under way, which a reload would draw over.
   onPhoto: [], // Called on moving to another photo.
   onRender: [],
@@ -88,9 +88,11 @@ export async function load(frame = wantedFrame) {
     $("picture").replaceChildren(preview ?? "");
     sharpenSoon();
   }
-  if (isOther) {
+  if (isOther || (viewer.selected !== null && !selectedFind())) {
     const counting = photo.finds.filter((find) => find.track);
     viewer.selected = (counting.find((find) => !find.verdict) ?? counting[0])?.id ?? null;
+  }
+  if (isOther) {
     $("gone").hidden = true;
     setSize(photo);
     viewer.onPhoto.forEach((listener) => listener());
@@ -166,5 +168,9 @@ addEventListener("blur", restoreOutlines);
 addEventListener("popstate", followAddress);
 stage.onView.push(sharpenSoon);
 onChange(() => {
-  if (currentId() && viewer.photo && !viewer.holds && stateOf(rowAt(0)) !== stateOf(viewer.row)) load();
+  const id = currentId();
+  if (id && !library.rows.has(id)) return closeViewer(); // A job has dropped it, as a double.
+  order = order.filter((other) => library.rows.has(other));
+  index = order.indexOf(id);
+  if (id && viewer.photo && !viewer.holds && stateOf(rowAt(0)) !== stateOf(viewer.row)) load();
 });
