@@ -130,6 +130,7 @@ def test_checking_from_the_keyboard_survives_a_restart(app, serve, visit):
         expect(page.locator("#photo-name")).to_have_text(following)
     expect(page.locator("#finds .find")).to_have_text([re.compile("moth60%")])
     page.keyboard.press("Enter")
+    expect(page.locator("#photo-name")).to_have_text("faint.png")
     app.until(lambda: app.entry("one.png").checked)
     app.close()
     assert column(app.folder, "file", "class", "checked", name="objects") == [

@@ -67,7 +67,7 @@ function undo() {
     if (currentId()) goTo(id);
     else openViewer(id);
     toast(`Undid the last decision on ${library.rows.get(id).file}`);
-  }, "Undo");
+  }, null);
 }
 
 function suggestNames() {

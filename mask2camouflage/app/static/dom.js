@@ -35,6 +35,7 @@ export const clockTime = (taken) => taken?.slice(0, 19).replace("T", " ") ?? "";
 let toastTimer;
 
 export function toast(text, warning = false) {
+  if (!warning && $("toast").matches(".warning:not([hidden])")) return;
   Object.assign($("toast"), { textContent: text, hidden: false, className: warning ? "warning" : "" });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("toast").hidden = true), warning ? WARNING_MS : TOAST_MS);

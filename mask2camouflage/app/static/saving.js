@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { toast } from "./dom.js";
 import { sync } from "./library.js";
-import { currentId, load, viewer } from "./viewer.js";
+import { currentId, goTo, load, viewer } from "./viewer.js";
 
 let queue = Promise.resolve();
 let unsaved = 0;
@@ -15,14 +15,15 @@ export async function release() {
   if (--viewer.holds === 0 && currentId()) await load();
 }
 
-export function inTurn(work, about = viewer.row.file) {
+// If `work` fails, the viewer returns to the photo that it was about.
+export function inTurn(work, about = viewer.row) {
+  const fail = ({ message }) => {
+    toast(about ? `Not saved for ${about.file}: ${message}` : message, true);
+    if (about && currentId()) goTo(about.id);
+  };
   viewer.holds++;
   unsaved++;
-  queue = queue
-    .then(work)
-    .catch((error) => toast(`Not saved for ${about}: ${error.message}`, true))
-    .then(() => unsaved--)
-    .then(sync);
+  queue = queue.then(work).catch(fail).then(() => unsaved--).then(sync);
   return queue.then(release);
 }
 

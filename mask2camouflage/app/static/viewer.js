@@ -72,7 +72,7 @@ export async function load(frame = wantedFrame) {
   const [row, mine] = [rowAt(0), ++turn];
   wantedFrame = frame;
   const [photo, preview] = await firstLook(row, frame).catch((error) => {
-    complain(error);
+    if ($("offline").hidden) complain(error);
     return [];
   });
   if (mine !== turn || !photo) return;
@@ -109,7 +109,7 @@ export function step(steps) {
 }
 
 export function goTo(id) {
-  if (id === order[index]) return;
+  if (id === order[index] || !library.rows.has(id)) return;
   if (!order.includes(id)) order.splice(index, 0, id);
   index = order.indexOf(id);
   load(null);
