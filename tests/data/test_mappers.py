@@ -5,12 +5,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import save
+from support import ROOT, save
 
 from mask2camouflage import model_zoo
 from mask2camouflage.config import detectron2_config
 from mask2camouflage.data import composed_scenes
-from mask2camouflage.data.augmentations import AUGMENTATION_REGISTRY
 from mask2camouflage.data.mappers import TrainingMapper
 from mask2camouflage.data.synthetic import make_scene
 from mask2camouflage.io import rle
@@ -108,11 +107,9 @@ def test_a_small_animal_in_a_large_photo_is_mostly_seen_from_close_by(tmp_path):
         assert fewest <= sum(area > 80 for area in areas) <= most
 
 
-def test_a_registered_augmentation_is_used(tmp_path):
-    @AUGMENTATION_REGISTRY.register()
-    def upside_down(cfg):
-        return lambda scene, draw: scene.turned(2).resized(draw.size, draw.size)
-
-    record = painted(tmp_path / "a.png", (64, 64), (0, 0, 0, 10, {}))
-    sample = mapper_for([], "INPUT.AUGMENTATION", "upside_down")(record)
-    assert sample["instances"].gt_boxes.tensor.tolist() == [[54, 54, 64, 64]]
+def test_the_augmentation_in_the_docs_is_registered_and_used(tmp_path):
+    exec((ROOT / "docs/training.md").read_text().split("```python")[1].split("```")[0], {})
+    record = painted(tmp_path / "a.png", (128, 128), (0, 0, 0, 20, {}))
+    sample = mapper_for([], "INPUT.AUGMENTATION", "dusk")(record | {"variant": 0})
+    assert sample["instances"].gt_boxes.tensor.tolist() == [[0, 0, 10, 10]]
+    assert 0.3 * 255 <= sample["image"].max() < 255
