@@ -1,6 +1,7 @@
 """Files dropped on the page. A browser hides where they lie, so OUT/uploads keeps copies."""
 
 import itertools
+import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -47,7 +48,7 @@ class Drop:
         self._store = store
         self.folder = _unused(store.folder / "uploads" / f"{datetime.now():%Y-%m-%d %H-%M-%S}")
         self.folder.mkdir(parents=True)
-        self._known: list[Path] = []
+        self._contents: dict[Path, str] = {}
 
     async def receive(self, name: str, size: int, chunks: AsyncIterator[bytes]) -> None:
         """The HTTP server holds the sender to `size`."""
@@ -60,21 +61,21 @@ class Drop:
             async with await anyio.open_file(scratch, "wb") as file:
                 async for chunk in chunks:
                     await file.write(chunk)
-            # A photo that is dropped a second time must not be counted a second time.
-            if original := await anyio.to_thread.run_sync(self._original_like, scratch):
-                self._known.append(original)
-            else:
-                scratch.replace(_unused(path))
-
-    def _original_like(self, file: Path) -> Path | None:
-        content = content_hash(file)
-        same = (e for e in self._store.related(content) if e.place.content == content)
-        return next(filter(None, map(self._store.original, same)), None)
+            content = await anyio.to_thread.run_sync(content_hash, scratch)
+            self._contents[scratch.replace(_unused(path))] = content
 
     def inputs(self) -> list[Path]:
-        with suppress(OSError):
-            self.folder.rmdir()  # If nothing was new.
-        return [self.folder] * self.folder.exists() + self._known
+        """Once earlier jobs are over. A photo that is dropped again must not be counted again."""
+        known = []
+        for path, content in self._contents.items():
+            same = (e for e in self._store.related(content) if e.place.content == content)
+            originals = list(filter(None, map(self._store.original, same)))
+            if originals and path not in originals:
+                known.append(originals[0])
+                with suppress(OSError):
+                    path.unlink()
+                    os.removedirs(path.parent)  # As far as they are empty.
+        return [self.folder] * self.folder.exists() + known
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

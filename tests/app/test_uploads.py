@@ -23,12 +23,20 @@ def test_dropped_photos_are_kept_and_predicted_with_the_chosen_model(serve, card
 def test_a_photo_dropped_again_counts_once_and_a_namesake_counts_too(app, card):
     app.drop({"again.png": card / "two.png"})
     assert app.finished_job()["known"] == 1 and len(app.rows()) == 5
-    assert not list((app.folder / "uploads").iterdir())
+    assert not list(app.folder.glob("uploads/*"))
     drop = app.call("begin_drop")["drop"]
     for tail in (b"1", b"2"):
         app.put(drop, "same.png", (card / "one.png").read_bytes() + tail)
     app.call("predict_drop", drop=drop)
     assert app.finished_job()["done"] == 2 and len(app.rows()) == 7
+
+
+def test_an_impatient_second_drop_counts_once(serve, card):
+    app = serve()
+    for _ in range(2):
+        app.drop({"site/a.png": card / "two.png"}, model="gated")
+    app.permits.release(2)
+    assert app.finished_job()["known"] == 1 and list(app.rows()) == ["site/a.png"]
 
 
 def test_a_clip_is_sampled_as_asked(serve, tmp_path):
