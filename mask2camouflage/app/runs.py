@@ -63,7 +63,8 @@ class Runs:
 
     def close(self) -> None:
         self.stop()
-        self._worker.shutdown()
+        # A model that is still downloading has nothing to save.
+        self._worker.shutdown(wait=any(run.job and not run.over for run in self._runs))
 
     def status(self) -> dict[str, Any] | None:
         if not (runs := list(self._runs)):
