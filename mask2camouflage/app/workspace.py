@@ -119,10 +119,13 @@ class Workspace:
             raise InputError("the box must cover a part of the photo")
         if not (frame := frame_of(store, entry, number)):
             raise InputError(f"{entry.place.within}: has no frame {number}")
+        if not store.original(entry):
+            raise InputError("the box needs the original. Say where it is, or draw by hand")
         photo = next(originals(store, entry, [frame]))
         if not (found := outline(self.models.get(self._choice(fields)), photo, box)):
             return {"find": None}
-        mask, name = found
+        # Another model than the folder's must not bring in a class of its own.
+        mask, name = found[0], found[1] if found[1] in store.classes() else None
         if known := counted_already(store, store.entry(entry.id), number, threshold, mask):
             return {"find": known, "known": True}
         return self._saved(

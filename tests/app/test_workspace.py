@@ -92,10 +92,11 @@ def test_a_box_adds_a_missed_animal_once(app):
     seen = app.seen("missed.png")
     assert app.call("outline", **seen, box=[2, 2, 14, 14]) == {"find": None}
     assert not app.entry("missed.png").decisions
-    added = app.call("outline", **seen, box=[22, 15, 38, 30])["find"]
+    added = app.call("outline", **seen, box=[22, 15, 38, 30], model="owls")["find"]
     assert app.call("outline", **seen, box=[23, 14, 37, 29]) == {"find": added, "known": True}
     (mask,) = decoded_masks(app.store, app.store.finds(app.entry("missed.png")))
     assert mask.sum() == mask[16:28, 24:36].sum() == 144
+    assert list(app.store.classes()) == ["moth"]
 
 
 def test_another_photo_at_the_old_path_is_never_shown(app, card, tmp_path):
@@ -103,7 +104,7 @@ def test_another_photo_at_the_old_path_is_never_shown(app, card, tmp_path):
     save(card / "two.png", staged(seed=7))
     assert picture(app, "two.png", "full") is None
     assert picture(app, "two.png", "preview").getpixel((9, 9))[0] > 200
-    assert "is gone" in app.refusal("outline", **app.seen("two.png"), box=[0, 0, 20, 20])
+    assert "needs the original" in app.refusal("outline", **app.seen("two.png"), box=[0, 0, 9, 9])
     assert "no such folder" in app.refusal("locate", folder=str(tmp_path / "nowhere"))
     assert app.call("locate", folder=str(card)) == {"found": 0, "missing": 4}
     assert app.call("locate", folder=f' "{tmp_path / "moved é"}"')["missing"] == 0

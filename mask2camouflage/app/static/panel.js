@@ -52,7 +52,6 @@ const drawnFinds = () =>
   viewer.photo.finds.filter((find) => countsHere(find) || (find.mask && find.id === viewer.selected));
 const classesOf = (find) => `${lookOf(find)} ${find.id === viewer.selected ? "selected" : ""}`;
 
-// `viewer.wet` is the mask under the brush, which stands in for its find until it is saved.
 export function renderShapes() {
   const { photo, wet } = viewer;
   const dry = drawnFinds().filter((find) => find.id !== wet?.find);

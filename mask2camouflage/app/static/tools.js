@@ -17,6 +17,7 @@ const FINEST_BRUSH = 0.71; // The radius that always covers a pixel.
 const size = $("brush-size");
 let tool = "look";
 
+const loadModel = () => call("load_model", modelChoice()).catch(() => {}); // The box reports errors.
 const isPainting = () => tool === "brush" || tool === "eraser";
 const target = () => (selectedFind()?.mask ? selectedFind() : null);
 
@@ -44,7 +45,7 @@ function use(name) {
   cancelGesture();
   tool = name;
   if (name !== "look") needOutlines();
-  if (name === "box") call("load_model", modelChoice()).catch(() => {}); // The box reports any error.
+  if (name === "box") loadModel();
   renderTool();
 }
 
@@ -59,20 +60,21 @@ function showMarquee([x, y, width, height] = [0, 0, 0, 0]) {
   Object.entries({ x, y, width, height }).forEach(([key, value]) => $("marquee").setAttribute(key, value));
 }
 
-function think(on) {
-  viewer.thinking = on;
-  $("marquee").classList.toggle("thinking", on);
-  if (!on) showMarquee();
+function think(id) {
+  viewer.thinking = id;
+  $("marquee").classList.toggle("thinking", Boolean(id));
+  if (!id) showMarquee();
   renderTool();
 }
 
 async function outlineIn([left, top, width, height]) {
   const fields = { ...asSeen(), ...modelChoice(), box: [left, top, left + width, top + height] };
-  const file = viewer.row.file;
-  think(true);
+  const { row } = viewer;
+  think(row.id);
+  await loadModel(); // Not in turn, where a download would hold up other decisions.
   await inTurn(async () => {
     const { find, known } = await call("outline", fields);
-    if (currentId() !== fields.id) return toast(`${find ? "Outlined it" : "The model saw nothing"} in ${file}.`);
+    if (currentId() !== fields.id) return toast(`${find ? "Outlined it" : "The model saw nothing"} in ${row.file}.`);
     if (find) {
       viewer.selected = find;
       use("look");
@@ -81,8 +83,8 @@ async function outlineIn([left, top, width, height]) {
     drawNew();
     closeUp([left, top, width, height]);
     toast("The model sees nothing there. Paint over the animal instead.");
-  });
-  think(false);
+  }, row);
+  if (viewer.thinking === row.id) think(null);
 }
 
 function dragBox(start) {
@@ -161,7 +163,7 @@ $("stage").addEventListener("pointermove", (event) => {
 });
 size.oninput = renderTool;
 viewer.onPhoto.push(() => {
-  showMarquee();
+  think(null);
   use("look");
 });
 viewer.onRender.unshift(() => {

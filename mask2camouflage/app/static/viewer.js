@@ -15,6 +15,8 @@ export const viewer = {
   photo: null, // What is on the screen. Decisions are about this, and wait for it.
   selected: null, // A find's id. One that the photo lacks gives way to its first undecided.
   holds: 0, // Strokes and decisions under way, which a reload would draw over.
+  thinking: null, // The photo's id, while the model outlines a box in it.
+  wet: null, // The mask under the brush, which stands in for its find until it is saved.
   onPhoto: [], // Called on moving to another photo.
   onRender: [],
 };
