@@ -92,7 +92,11 @@ def test_filters_order_and_threshold(app, visit):
     page.click("#show-all")
     page.select_option("#sort", "doubt")
     expect(names(page).first).to_have_text("faint.png")
-    view(page, "broken.jpg")
+    page.route("**/api/photo", lambda route: route.fulfill(status=500, json={"error": "no disk"}))
+    view(page, "missed.png")
+    expect(page.locator("#unreadable")).to_contain_text("no disk")
+    page.unroute("**/api/photo")
+    page.keyboard.press("ArrowRight")
     expect(page.locator("#unreadable")).to_contain_text("cannot be read")
     page.go_back()
     expect(page.locator("#viewer")).to_be_hidden()
@@ -132,6 +136,7 @@ def test_checking_from_the_keyboard_survives_a_restart(app, serve, visit):
     page.keyboard.press("Enter")
     expect(page.locator("#photo-name")).to_have_text("faint.png")
     app.until(lambda: app.entry("one.png").checked)
+    faint = app.entry("faint.png").id
     app.close()
     assert column(app.folder, "file", "class", "checked", name="objects") == [
         ("one.png", "moth", "yes"),
@@ -140,6 +145,7 @@ def test_checking_from_the_keyboard_survives_a_restart(app, serve, visit):
     expect(page.locator("#offline")).to_be_visible()
     page.keyboard.press("e")
     expect(page.locator("#toast")).to_contain_text("Not saved for faint.png")
+    expect(page).to_have_url(f"{app.url}#{faint}")
     with page.expect_event("load"):
         serve(port=urlsplit(app.url).port)
     expect(page.locator("#photo-name")).to_have_text("faint.png")

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { define } from "./commands.js";
 import { $, html, toast } from "./dom.js";
 import { library, sync } from "./library.js";
-import { decide, inTurn } from "./saving.js";
+import { asSeen, inTurn } from "./saving.js";
 import { closeUp, fit, stage } from "./stage.js";
 import { currentId, goTo, isReady, load, openViewer, render, selectedFind, step, viewer } from "./viewer.js";
 
@@ -43,7 +43,8 @@ function judge(action, fields) {
   if (!isReady()) return;
   const find = selectedFind();
   if (!find) return toast("Choose a find first, with ↑ and ↓ or by clicking it.");
-  decide(action, { find: find.id, ...fields });
+  const decision = { action, find: find.id, ...asSeen(), ...fields };
+  inTurn(() => call("decide", decision));
   passed.add(find.id);
   const next = listedFinds().counting.find((other) => !other.verdict && !passed.has(other.id));
   if (next) selectAndShow(next);
@@ -52,8 +53,12 @@ function judge(action, fields) {
 function settle(action) {
   if (viewer.row?.failed && viewer.row.id === currentId()) return step(1);
   if (!isReady() || viewer.thinking) return;
-  const isSettled = viewer.photo.checked && !viewer.holds && (action === "confirm" || !viewer.row.count);
-  if (!isSettled) decide(action);
+  const seen = asSeen();
+  inTurn(() => {
+    const { checked, count } = library.rows.get(seen.id);
+    const changesNothing = checked && (action === "confirm" || !count); // Yet would need an undo.
+    return changesNothing || call("decide", { action, ...seen });
+  });
   step(1);
 }
 

@@ -67,7 +67,7 @@ function renderLabels() {
     const words = [find.track && `#${find.track}`, isChosen && find.name, isChosen && !find.verdict && percent(find.score)];
     const label = html("span", { class: `label ${classesOf(find)}` }, words.filter(Boolean).join("  "));
     const top = y + find.box[1] * scale - LABEL.gap;
-    place(label, { left: x + find.box[0] * scale, top: top > -LABEL.height ? Math.max(top, LABEL.height) : top });
+    place(label, { left: x + (find.box[0] + find.box[2] / 2) * scale, top: top > -LABEL.height ? Math.max(top, LABEL.height) : top });
     return label;
   });
   $("labels").replaceChildren(...labels);

@@ -1,6 +1,5 @@
 // Decisions go to the server at once and in order, while the person works on.
 
-import { call } from "./api.js";
 import { toast } from "./dom.js";
 import { sync } from "./library.js";
 import { currentId, goTo, load, viewer } from "./viewer.js";
@@ -25,11 +24,6 @@ export function inTurn(work, about = viewer.row) {
   unsaved++;
   queue = queue.then(work).catch(fail).then(() => unsaved--).then(sync);
   return queue.then(release);
-}
-
-export function decide(action, fields = {}) {
-  const seen = asSeen();
-  return inTurn(() => call("decide", { action, ...seen, ...fields }));
 }
 
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());

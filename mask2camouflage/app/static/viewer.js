@@ -1,7 +1,7 @@
 // One photo at a time: which it is, loading it, and moving on.
 
 import { define, setEnabled, setPressed } from "./commands.js";
-import { $, clockTime, complain, number, toast } from "./dom.js";
+import { $, clockTime, number, toast } from "./dom.js";
 import { library, onChange } from "./library.js";
 import { firstLook, pictureOf, stateOf } from "./photos.js";
 import { shownRows } from "./selection.js";
@@ -49,7 +49,11 @@ export async function sharpen() {
 
 function sharpenSoon() {
   clearTimeout(dwell);
-  dwell = setTimeout(sharpen, DWELL_MS);
+  dwell = setTimeout(() => {
+    sharpen();
+    // Here, as browsers limit how often the address may change.
+    if (currentId()) history.replaceState(history.state, "", `#${currentId()}`);
+  }, DWELL_MS);
 }
 
 export function retryOriginal() {
@@ -67,18 +71,19 @@ function showHeading({ row, photo }) {
   setEnabled("next", index < order.length - 1);
   $("stage").hidden = $("zoom").hidden = Boolean(row.failed);
   $("unreadable").hidden = !row.failed;
-  $("unreadable").querySelector("p").textContent = `${row.file}: ${row.problem}. It counts as failed, not as empty.`;
+  $("unreadable").querySelector("p").textContent = row.unloaded ?? `${row.file}: ${row.problem}. It counts as failed, not as empty.`;
 }
 
 export async function load(frame = wantedFrame) {
-  const [row, mine] = [rowAt(0), ++turn];
+  const mine = ++turn;
+  let row = rowAt(0);
   wantedFrame = frame;
-  const [photo, preview] = await firstLook(row, frame).catch((error) => {
-    if ($("offline").hidden) complain(error);
-    return [];
+  const [photo, preview] = await firstLook(row, frame).catch(({ message }) => {
+    row = { ...row, failed: true, unloaded: message };
+    return [{ id: row.id, frame: null, latitude: null, finds: [] }];
   });
-  if (mine !== turn || !photo) return;
-  const isOther = photo.id !== viewer.photo?.id;
+  if (mine !== turn) return;
+  const isOther = photo.id !== viewer.photo?.id || row.failed !== viewer.row.failed;
   if (!isOther && viewer.holds && photo.frame === viewer.photo.frame) return;
   Object.assign(viewer, { row, photo });
   wantedFrame = photo.frame;
@@ -98,7 +103,6 @@ export async function load(frame = wantedFrame) {
     $("gone").hidden = true;
     setSize(photo);
     viewer.onPhoto.forEach((listener) => listener());
-    history.replaceState(history.state, "", `#${photo.id}`);
     NEIGHBOURS.map(rowAt).forEach((near) => near && firstLook(near).catch(() => {}));
   }
   render();
