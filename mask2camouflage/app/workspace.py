@@ -138,9 +138,10 @@ class Workspace:
         return {"id": entry and entry.id}
 
     def set_threshold(self, fields: Fields) -> Reply:
-        self.store.set_threshold(fields.need("threshold", float))
-        self.upkeep.touch(self.store.entries())
-        return {}
+        """Answers how many files kept no finds so faint, as those of version 0.1."""
+        self.store.set_threshold(threshold := fields.need("threshold", float))
+        self.upkeep.touch(entries := self.store.entries())
+        return {"short": sum(entry.outcome.floor > threshold for entry in entries)}
 
     def locate(self, fields: Fields) -> Reply:
         # Windows's "Copy as path" adds the quotes.

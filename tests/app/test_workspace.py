@@ -51,7 +51,8 @@ def test_a_dropped_double_leaves_the_gallery(app, card, tmp_path):
 def test_tables_follow_decisions_and_the_threshold_by_themselves(app):
     app.call("decide", **app.seen("two.png"), action="empty")
     assert '"two.png","",0,"","empty","yes"' in app.http.get("tables/photos.csv").text
-    app.call("set_threshold", threshold=0.25)
+    assert app.call("set_threshold", threshold=0.01) == {"short": 4}
+    assert app.call("set_threshold", threshold=0.25) == {"short": 0}
     app.until(lambda: not app.call("state")["writing"])
     statuses = dict(column(app.folder, "file", "status"))
     assert (statuses["two.png"], statuses["faint.png"]) == ("empty", "found")

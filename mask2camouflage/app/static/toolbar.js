@@ -2,7 +2,7 @@
 
 import { call, setup } from "./api.js";
 import { define } from "./commands.js";
-import { $, clamp, complain, counted, html, number, percent } from "./dom.js";
+import { $, clamp, complain, counted, html, number, percent, toast } from "./dom.js";
 import { announce, countOf, library, onChange, sync } from "./library.js";
 import { FILTERS, choice, isUnchecked } from "./selection.js";
 
@@ -62,7 +62,8 @@ function render() {
 
 async function saveThreshold() {
   const threshold = library.trial;
-  await call("set_threshold", { threshold }).catch(complain);
+  const { short } = (await call("set_threshold", { threshold }).catch(complain)) ?? {};
+  if (short) toast(`No finds so faint were kept for ${counted(short, "file")}. To get them, have the model look again.`, true);
   await sync();
   if (library.trial === threshold) library.trial = null;
   announce();
