@@ -11,10 +11,12 @@ let copying = null; // {done, total, stopper}
 let leftOut = "";
 let dismissed = 0; // The round whose last word was read.
 
-const isHidden = (name) => name.split("/").some((part) => part.startsWith(".") || part === "__MACOSX");
+const isHidden = (name) =>
+  name.split("/").some((part) => part.startsWith(".") || part === "__MACOSX");
 const limitFor = (name) => setup.limits[name.toLowerCase().match(/\.[^.]*$/)?.[0]];
 const isMedia = (name) => Boolean(limitFor(name));
-const some = (texts, glue) => texts.slice(0, NAMED).join(glue) + (texts.length > NAMED ? `${glue}…` : "");
+const some = (texts, glue) =>
+  texts.slice(0, NAMED).join(glue) + (texts.length > NAMED ? `${glue}…` : "");
 
 function describe(job) {
   if (job.running && job.stopped) return "Stopping…";
@@ -24,13 +26,17 @@ function describe(job) {
   }
   const progress = `${number(job.done)} of ${counted(job.total, "file")}`;
   if (job.running && job.clip) {
-    const advice = modelChoice().every ? "" : " To go faster, stop, and set the seconds between frames beside the model.";
+    const advice = modelChoice().every
+      ? ""
+      : " To go faster, stop, and set the seconds between frames beside the model.";
     return `Looking: ${progress} done, and ${percent(job.share)} of ${job.clip}.${advice}`;
   }
   if (job.running) return `Looking: ${progress} done`;
   if (job.error) return `That did not work: ${job.error}`;
   const sentences = [
-    job.stopped ? `Stopped${job.total ? ` after ${progress}` : ""}.` : `Looked at ${counted(job.done, "file")}.`,
+    job.stopped
+      ? `Stopped${job.total ? ` after ${progress}` : ""}.`
+      : `Looked at ${counted(job.done, "file")}.`,
     job.known && `${number(job.known)} had been done before.`,
     job.problems && `${number(job.problems)} could not be read, or only in part; see Failed.`,
   ];
@@ -40,7 +46,9 @@ function describe(job) {
 function render() {
   const job = library.state.job?.round === dismissed ? null : library.state.job;
   const busy = Boolean(copying || job?.running);
-  const text = copying ? `Copying: ${number(copying.done)} of ${counted(copying.total, "file")}` : job && describe(job);
+  const text = copying
+    ? `Copying: ${number(copying.done)} of ${counted(copying.total, "file")}`
+    : job && describe(job);
   $("job").hidden = !text && !leftOut;
   $("job").classList.toggle("warning", !busy && Boolean(leftOut || job?.error || job?.problems));
   $("job-text").textContent = [text, leftOut].filter(Boolean).join("\n");
@@ -59,7 +67,8 @@ async function copy(files, drop) {
   for (const [name, body] of files) {
     const address = `uploads/${drop}?${new URLSearchParams({ name })}`;
     const limit = limitFor(name); // The server refuses too, but a browser first sends it all.
-    if (body.size > limit) refusals.push(`${name}: is over ${limit / 1e6} MB; give it to \`predict\` instead`);
+    if (body.size > limit)
+      refusals.push(`${name}: is over ${limit / 1e6} MB; give it to \`predict\` instead`);
     else {
       await request(address, { method: "PUT", body, signal }).catch(({ message }) =>
         refusals.push(message.startsWith(name) ? message : `${name}: ${message}`),
@@ -70,9 +79,13 @@ async function copy(files, drop) {
     render();
   }
   if (refusals.length) {
-    leftOut = `${leftOut}\n${counted(refusals.length, "file")} could not be added:\n${some(refusals, "\n")}`.trim();
+    leftOut =
+      `${leftOut}\n${counted(refusals.length, "file")} could not be added:\n${some(refusals, "\n")}`.trim();
   }
-  await call(refusals.length < files.length ? "predict_drop" : "discard_drop", { drop, ...modelChoice() });
+  await call(refusals.length < files.length ? "predict_drop" : "discard_drop", {
+    drop,
+    ...modelChoice(),
+  });
 }
 
 // Each of `given` is a name, with its folders, and a File.
@@ -85,7 +98,9 @@ async function add(given) {
   if (files.length) {
     copying = { done: 0, total: files.length, stopper: new AbortController() };
     render();
-    await call("begin_drop").then(({ drop }) => copy(files, drop)).catch(complain);
+    await call("begin_drop")
+      .then(({ drop }) => copy(files, drop))
+      .catch(complain);
     await sync();
     copying = null;
   } else {
@@ -99,17 +114,19 @@ async function filesIn(entry) {
   if (entry.isFile) return [[entry.fullPath.slice(1), await promised(entry.file.bind(entry))]];
   const [reader, found] = [entry.createReader(), []];
   // A folder comes in pages, and an empty one ends it.
-  for (let page; (page = await promised(reader.readEntries.bind(reader))).length; ) {
+  for (let page; (page = await promised(reader.readEntries.bind(reader))).length;) {
     for (const child of page) if (!isHidden(child.name)) found.push(await filesIn(child));
   }
   return found.flat();
 }
 
 async function dropped({ items }) {
-  const lists = [...items].filter((item) => item.kind === "file").map((item) => {
-    const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
-    return entry?.isDirectory ? filesIn(entry) : [[file.name, file]];
-  });
+  const lists = [...items]
+    .filter((item) => item.kind === "file")
+    .map((item) => {
+      const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+      return entry?.isDirectory ? filesIn(entry) : [[file.name, file]];
+    });
   await add((await Promise.all(lists)).flat());
 }
 
@@ -133,7 +150,8 @@ for (const chooser of [$("file-chooser"), $("folder-chooser")]) {
     chooser.value = "";
   };
 }
-$("job-stop").onclick = () => (copying ? copying.stopper.abort() : call("stop").then(sync, complain));
+$("job-stop").onclick = () =>
+  copying ? copying.stopper.abort() : call("stop").then(sync, complain);
 $("job-resume").onclick = () => call("resume", modelChoice()).then(sync, complain);
 $("job-dismiss").onclick = () => {
   [dismissed, leftOut] = [library.state.job?.round, ""];

@@ -6,7 +6,17 @@ import { $, html, toast } from "./dom.js";
 import { library, sync } from "./library.js";
 import { asSeen, inTurn } from "./saving.js";
 import { closeUp, fit, stage } from "./stage.js";
-import { currentId, goTo, isReady, load, openViewer, render, selectedFind, step, viewer } from "./viewer.js";
+import {
+  currentId,
+  goTo,
+  isReady,
+  load,
+  openViewer,
+  render,
+  selectedFind,
+  step,
+  viewer,
+} from "./viewer.js";
 
 const MOST_FAINT = 5; // Finds under the threshold that are listed.
 const MOST_NAMES = 12;
@@ -36,7 +46,8 @@ function cycle(steps) {
   if (!isReady()) return;
   const finds = Object.values(listedFinds()).flat();
   const at = finds.findIndex((find) => find.id === viewer.selected);
-  if (finds.length) selectAndShow(finds.at(at < 0 ? Math.min(steps, 0) : (at + steps) % finds.length));
+  if (finds.length)
+    selectAndShow(finds.at(at < 0 ? Math.min(steps, 0) : (at + steps) % finds.length));
 }
 
 function judge(action, fields) {
@@ -112,5 +123,9 @@ define("viewer", "Checking", {
   undo: ["z", "Undo", undo],
 });
 define("viewer", "Looking", {
-  focus: ["f", "Close-up of the find", () => (stage.fitted && selectedFind()?.box ? closeUp(selectedFind().box) : fit())],
+  focus: [
+    "f",
+    "Close-up of the find",
+    () => (stage.fitted && selectedFind()?.box ? closeUp(selectedFind().box) : fit()),
+  ],
 });

@@ -2,7 +2,14 @@
 
 import { $, html, icon } from "./dom.js";
 
-const KEY_NAMES = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc", " ": "Space" };
+const KEY_NAMES = {
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  Escape: "Esc",
+  " ": "Space",
+};
 const SAME_KEYS = { "=": "+", Delete: "x" };
 const commands = new Map();
 
@@ -15,7 +22,8 @@ export function define(scope, group, entries) {
 }
 
 export const buttonsFor = (name) => document.querySelectorAll(`[data-command="${name}"]`);
-export const setPressed = (name, on) => buttonsFor(name).forEach((b) => b.setAttribute("aria-pressed", on));
+export const setPressed = (name, on) =>
+  buttonsFor(name).forEach((b) => b.setAttribute("aria-pressed", on));
 export const setEnabled = (name, on) => buttonsFor(name).forEach((b) => (b.disabled = !on));
 
 const keyName = (key) => KEY_NAMES[key] ?? (key.length === 1 ? key.toUpperCase() : key);
@@ -25,7 +33,9 @@ function commandFor(event) {
   const plain = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   const scopes = ["all", $("viewer").hidden ? "gallery" : "viewer"];
   const key = SAME_KEYS[plain] ?? plain;
-  return [...commands.values()].find((command) => command.key === key && scopes.includes(command.scope));
+  return [...commands.values()].find(
+    (command) => command.key === key && scopes.includes(command.scope),
+  );
 }
 
 // Whether the key belongs to the browser, or to the control that has the focus.
@@ -45,13 +55,17 @@ function listShortcuts() {
     const lines = groups.get(group) ?? groups.set(group, new Map()).get(group);
     lines.set(label, [...(lines.get(label) ?? []), key]);
   }
-  const line = ([label, keys]) => html("p", { class: "row" }, html("span", { class: "grow" }, label), ...keys.map(keyCap));
-  const section = ([group, lines]) => html("section", {}, html("h3", {}, group), ...[...lines].map(line));
+  const line = ([label, keys]) =>
+    html("p", { class: "row" }, html("span", { class: "grow" }, label), ...keys.map(keyCap));
+  const section = ([group, lines]) =>
+    html("section", {}, html("h3", {}, group), ...[...lines].map(line));
   $("shortcuts").replaceChildren(...[...groups].map(section));
 }
 
 export function connectCommands() {
-  define("all", "Anywhere", { help: ["?", "Keyboard shortcuts", () => $("help-dialog").showModal()] });
+  define("all", "Anywhere", {
+    help: ["?", "Keyboard shortcuts", () => $("help-dialog").showModal()],
+  });
   listShortcuts();
   for (const button of document.querySelectorAll("[data-command]")) {
     const { key, label, title = label, run } = commands.get(button.dataset.command);
@@ -60,7 +74,8 @@ export function connectCommands() {
     if ("kbd" in button.dataset) button.append(keyCap(key));
     button.onclick = () => run();
   }
-  for (const node of document.querySelectorAll("[data-icon]")) node.prepend(icon(node.dataset.icon));
+  for (const node of document.querySelectorAll("[data-icon]"))
+    node.prepend(icon(node.dataset.icon));
 
   addEventListener("keydown", (event) => {
     const command = !isTaken(event) && commandFor(event);
@@ -70,6 +85,9 @@ export function connectCommands() {
   });
   addEventListener("keyup", (event) => commandFor(event)?.release?.());
   // A control that was clicked must not keep Enter, Space and the arrows for itself.
-  $("viewer").addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
+  $("viewer").addEventListener(
+    "mousedown",
+    (event) => event.target.closest("button") && event.preventDefault(),
+  );
   $("viewer").addEventListener("pointerup", () => setTimeout(() => $("viewer").focus()));
 }

@@ -36,7 +36,11 @@ let toastTimer;
 
 export function toast(text, warning = false) {
   if (!warning && $("toast").matches(".warning:not([hidden])")) return;
-  Object.assign($("toast"), { textContent: text, hidden: false, className: warning ? "warning" : "" });
+  Object.assign($("toast"), {
+    textContent: text,
+    hidden: false,
+    className: warning ? "warning" : "",
+  });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("toast").hidden = true), warning ? WARNING_MS : TOAST_MS);
 }

@@ -7,7 +7,9 @@ import { library, onChange, sync } from "./library.js";
 import { retryOriginal } from "./viewer.js";
 
 const quoted = /^[\w/\\:.-]+$/.test(setup.folder) ? setup.folder : `"${setup.folder}"`;
-const [exportForm, locateForm] = ["export-dialog", "locate-dialog"].map((id) => $(id).querySelector("form"));
+const [exportForm, locateForm] = ["export-dialog", "locate-dialog"].map((id) =>
+  $(id).querySelector("form"),
+);
 
 // Shows in the form how the work goes. `work` gives its last word, and whether that is a warning.
 async function answer(form, button, meanwhile, work) {
@@ -24,8 +26,13 @@ async function answer(form, button, meanwhile, work) {
 $("write-export").onclick = () =>
   answer(exportForm, $("write-export"), "Writing…", async () => {
     const { format, checked } = exportForm.elements;
-    const { folder, missing } = await call("export", { format: format.value, checked: checked.checked });
-    const lack = missing ? ` It lacks the pictures of ${counted(missing, "file")} whose originals are out of reach.` : "";
+    const { folder, missing } = await call("export", {
+      format: format.value,
+      checked: checked.checked,
+    });
+    const lack = missing
+      ? ` It lacks the pictures of ${counted(missing, "file")} whose originals are out of reach.`
+      : "";
     return [`Written to ${folder}.${lack}`, missing];
   });
 
@@ -35,7 +42,10 @@ locateForm.onsubmit = (event) => {
     const { found, missing } = await call("locate", { folder: locateForm.folder.value });
     await sync();
     retryOriginal();
-    return [`Found ${counted(found, "original")}. ${missing ? number(missing) : "None"} still missing.`, missing];
+    return [
+      `Found ${counted(found, "original")}. ${missing ? number(missing) : "None"} still missing.`,
+      missing,
+    ];
   });
 };
 
@@ -52,7 +62,8 @@ Object.assign($("folder"), { textContent: setup.folder, title: setup.folder });
 $("predict-command").textContent = `mask2camouflage predict CARD --output ${quoted}`;
 $("train-command").textContent =
   `python train_net.py --config-file dinov2_small_finetune --train-data ${quoted} OUTPUT_DIR output/mine`;
-for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
+for (const button of document.querySelectorAll("[data-close]"))
+  button.onclick = () => button.closest("dialog").close();
 
 define("gallery", "Gallery", {
   export: ["t", "Tables and exports", openExport],

@@ -20,7 +20,9 @@ async function addOutlines(tile, row) {
   if (!tile.isConnected) return;
   const photo = await detailOf(row);
   if (tile.state !== stateOf(row)) return;
-  const shapes = photo.finds.filter(countsHere).map((find) => outline(pathOf(photo, find), lookOf(find)));
+  const shapes = photo.finds
+    .filter(countsHere)
+    .map((find) => outline(pathOf(photo, find), lookOf(find)));
   tile.shapes.setAttribute("viewBox", `0 0 ${photo.width} ${photo.height}`);
   tile.shapes.replaceChildren(...shapes);
   if (row.video) tile.image.src = addressOf(row, photo.frame, "preview");
@@ -30,8 +32,18 @@ function newTile(row) {
   const image = html("img", { alt: "", draggable: false, decoding: "async" });
   const shapes = svg("svg", { class: "shapes" });
   const [badges, caption] = [html("div", { class: "badges" }), html("div", { class: "caption" })];
-  const frame = html("div", { class: "frame" }, ...(row.failed ? [icon("warning")] : [image, shapes]), badges);
-  const tile = html("a", { href: `#${row.id}`, "data-id": row.id, draggable: false }, frame, caption);
+  const frame = html(
+    "div",
+    { class: "frame" },
+    ...(row.failed ? [icon("warning")] : [image, shapes]),
+    badges,
+  );
+  const tile = html(
+    "a",
+    { href: `#${row.id}`, "data-id": row.id, draggable: false },
+    frame,
+    caption,
+  );
   tile.onclick = (event) => {
     event.preventDefault();
     openViewer(row.id);
@@ -49,11 +61,14 @@ function fill(tile, row) {
     count && badge("found", `${count} found`),
     status !== "found" && badge(status, status[0].toUpperCase() + status.slice(1)),
     row.video && badge("clip", icon("play"), "Clip"),
-    row.checked && html("span", { class: "badge checked", role: "img", "aria-label": "checked" }, icon("check")),
+    row.checked &&
+      html("span", { class: "badge checked", role: "img", "aria-label": "checked" }, icon("check")),
   ];
   tile.badges.replaceChildren(...badges.filter(Boolean));
   const byTime = ["oldest", "newest"].includes(choice.sort);
-  const fact = byTime ? clockTime(row.taken).slice(0, 16) : row.best && !row.checked && percent(row.best);
+  const fact = byTime
+    ? clockTime(row.taken).slice(0, 16)
+    : row.best && !row.checked && percent(row.best);
   tile.caption.replaceChildren(
     html("span", { class: "grow" }, row.file.split("/").at(-1)),
     html("span", { class: "muted" }, fact),
@@ -89,13 +104,18 @@ function layOut() {
     const [tile, index] = [tiles.get(row.id), first + offset];
     const there = $("tiles").children[offset] ?? null;
     if (there !== tile) $("tiles").insertBefore(tile, there); // Tab follows this order.
-    place(tile, { width, left: (index % columns) * width, top: Math.floor(index / columns) * height });
+    place(tile, {
+      width,
+      left: (index % columns) * width,
+      top: Math.floor(index / columns) * height,
+    });
     fill(tile, row);
   });
 }
 
 function whyNone() {
-  if (choice.search.trim()) return ["No file has that name", "Try fewer letters, or another filter."];
+  if (choice.search.trim())
+    return ["No file has that name", "Try fewer letters, or another filter."];
   if (choice.unchecked && choice.filter !== "failed") {
     return ["Nothing left to check here", "The tables hold your decisions. They are under Export."];
   }

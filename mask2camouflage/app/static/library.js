@@ -32,7 +32,15 @@ async function fetchChanges() {
   if (state.launch !== (library.state.launch ?? state.launch)) return location.reload();
   for (const row of rows) {
     if (row.gone) library.rows.delete(row.id);
-    else library.rows.set(row.id, { count: 0, accepted: 0, scores: [], best: 0, threshold: 0, ...row });
+    else
+      library.rows.set(row.id, {
+        count: 0,
+        accepted: 0,
+        scores: [],
+        best: 0,
+        threshold: 0,
+        ...row,
+      });
   }
   library.edits += rows.length;
   const same = JSON.stringify(state) === JSON.stringify(library.state);

@@ -3,7 +3,7 @@
 // COCO's text form: five bits a character, and each length relative to the last but one.
 function runLengths(text) {
   const counts = [];
-  for (let at = 0; at < text.length; ) {
+  for (let at = 0; at < text.length;) {
     let [value, scale, code] = [0, 1, 0];
     do {
       code = text.charCodeAt(at++) - 48;
@@ -21,7 +21,12 @@ function withSpan(column, top, bottom, filled) {
   const above = column.filter((row) => row < top);
   const below = column.filter((row) => row > bottom);
   const differs = (edges) => Boolean(edges.length % 2) !== filled;
-  return [...above, ...(differs(above) ? [top] : []), ...(differs(below) ? [bottom] : []), ...below];
+  return [
+    ...above,
+    ...(differs(above) ? [top] : []),
+    ...(differs(below) ? [bottom] : []),
+    ...below,
+  ];
 }
 
 const covers = (column, row) => column.findLastIndex((edge) => edge <= row) % 2 === 0;
@@ -63,7 +68,9 @@ export class Mask {
   stroke(from, to, radius, filled) {
     const steps = Math.ceil((4 * Math.hypot(to.x - from.x, to.y - from.y)) / radius) || 1;
     for (let step = 0; step <= steps; step++) {
-      const [cx, cy] = ["x", "y"].map((axis) => from[axis] + ((to[axis] - from[axis]) * step) / steps);
+      const [cx, cy] = ["x", "y"].map(
+        (axis) => from[axis] + ((to[axis] - from[axis]) * step) / steps,
+      );
       for (let x = Math.ceil(cx - radius - 0.5); x + 0.5 <= cx + radius; x++) {
         const half = Math.sqrt(Math.max(0, radius ** 2 - (x + 0.5 - cx) ** 2));
         this.#set(x, Math.round(cy - half), Math.round(cy + half), filled);
@@ -76,7 +83,9 @@ export class Mask {
     const edges = [...this.columns]
       .sort(([a], [b]) => a - b)
       .flatMap(([x, column]) => column.map((row) => x * this.height + row));
-    return [...edges, this.width * this.height].map((edge, index) => edge - (edges[index - 1] ?? 0));
+    return [...edges, this.width * this.height].map(
+      (edge, index) => edge - (edges[index - 1] ?? 0),
+    );
   }
 
   // The pixels' borders as closed loops, in SVG's notation.

@@ -30,7 +30,11 @@ function remark({ row, photo }) {
 function renderList() {
   const { row, photo } = viewer;
   const { counting, others } = listedFinds();
-  $("count").textContent = row.failed ? "Failed" : counting.length ? counted(counting.length, "find") : "Nothing found";
+  $("count").textContent = row.failed
+    ? "Failed"
+    : counting.length
+      ? counted(counting.length, "find")
+      : "Nothing found";
   $("verdict").textContent = photo.checked ? "Checked" : "Unchecked";
   $("verdict").classList.toggle("checked", photo.checked);
   $("verdict").hidden = Boolean(row.failed);
@@ -39,24 +43,35 @@ function renderList() {
   $("finds").replaceChildren(...counting.map(item));
   $("others").replaceChildren(...others.map(item));
   $("others-title").hidden = !others.length;
-  $("advice").textContent = counting.length || row.failed ? "" : "If you see an animal, choose Box and drag round it.";
+  $("advice").textContent =
+    counting.length || row.failed ? "" : "If you see an animal, choose Box and drag round it.";
   $("panel").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
 
   const settled = photo.checked || row.failed;
-  $("confirm-text").textContent = settled ? "Next" : counting.length ? "Right as shown, next" : "It is empty, next";
+  $("confirm-text").textContent = settled
+    ? "Next"
+    : counting.length
+      ? "Right as shown, next"
+      : "It is empty, next";
   for (const name of ["accept", "reject", "rename"]) setEnabled(name, selectedFind());
-  for (const name of ["empty", "look", "box", "draw", "brush", "eraser", "focus"]) setEnabled(name, !row.failed);
+  for (const name of ["empty", "look", "box", "draw", "brush", "eraser", "focus"])
+    setEnabled(name, !row.failed);
 }
 
 const drawnFinds = () =>
-  viewer.photo.finds.filter((find) => countsHere(find) || (find.mask && find.id === viewer.selected));
+  viewer.photo.finds.filter(
+    (find) => countsHere(find) || (find.mask && find.id === viewer.selected),
+  );
 const classesOf = (find) => `${lookOf(find)} ${find.id === viewer.selected ? "selected" : ""}`;
 
 export function renderShapes() {
   const { photo, wet } = viewer;
   const dry = drawnFinds().filter((find) => find.id !== wet?.find);
   const shapes = dry.map((find) => outline(pathOf(photo, find), classesOf(find)));
-  $("shapes").replaceChildren(...shapes, ...(wet ? [outline(wet.mask.path(), "wet accepted selected")] : []));
+  $("shapes").replaceChildren(
+    ...shapes,
+    ...(wet ? [outline(wet.mask.path(), "wet accepted selected")] : []),
+  );
 }
 
 function renderLabels() {
@@ -64,10 +79,21 @@ function renderLabels() {
   const { scale, x, y } = stage.view;
   const labels = drawnFinds().map((find) => {
     const isChosen = find.id === viewer.selected;
-    const words = [find.track && `#${find.track}`, isChosen && find.name, isChosen && !find.verdict && percent(find.score)];
-    const label = html("span", { class: `label ${classesOf(find)}` }, words.filter(Boolean).join("  "));
+    const words = [
+      find.track && `#${find.track}`,
+      isChosen && find.name,
+      isChosen && !find.verdict && percent(find.score),
+    ];
+    const label = html(
+      "span",
+      { class: `label ${classesOf(find)}` },
+      words.filter(Boolean).join("  "),
+    );
     const top = y + find.box[1] * scale - LABEL.gap;
-    place(label, { left: x + (find.box[0] + find.box[2] / 2) * scale, top: top > -LABEL.height ? Math.max(top, LABEL.height) : top });
+    place(label, {
+      left: x + (find.box[0] + find.box[2] / 2) * scale,
+      top: top > -LABEL.height ? Math.max(top, LABEL.height) : top,
+    });
     return label;
   });
   $("labels").replaceChildren(...labels);

@@ -32,7 +32,11 @@ export function pictureOf(row, frame, kind) {
   const load = (resolve, reject) => {
     const image = Object.assign(new Image(), { src, alt: row.file, onerror: reject });
     // Decoding ahead spares a blank moment. Browsers decline it for very large pictures.
-    image.onload = () => image.decode().catch(() => {}).then(() => resolve(image));
+    image.onload = () =>
+      image
+        .decode()
+        .catch(() => {})
+        .then(() => resolve(image));
   };
   return pictures[kind](src, () => new Promise(load));
 }

@@ -8,7 +8,12 @@ let queue = Promise.resolve();
 let unsaved = 0;
 
 // What a decision is about: the result, frame and threshold that the person has before them.
-export const asSeen = ({ id, result, frame, threshold } = viewer.photo) => ({ id, result, frame, threshold });
+export const asSeen = ({ id, result, frame, threshold } = viewer.photo) => ({
+  id,
+  result,
+  frame,
+  threshold,
+});
 
 export async function release() {
   if (--viewer.holds === 0 && currentId()) await load();
@@ -22,7 +27,11 @@ export function inTurn(work, about = viewer.row) {
   };
   viewer.holds++;
   unsaved++;
-  queue = queue.then(work).catch(fail).then(() => unsaved--).then(sync);
+  queue = queue
+    .then(work)
+    .catch(fail)
+    .then(() => unsaved--)
+    .then(sync);
   return queue.then(release);
 }
 

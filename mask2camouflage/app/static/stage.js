@@ -23,7 +23,13 @@ export const stage = {
 };
 
 const fitScale = () =>
-  Math.max(1e-3, Math.min((node.clientWidth - 2 * MARGIN) / size.width, (node.clientHeight - 2 * MARGIN) / size.height));
+  Math.max(
+    1e-3,
+    Math.min(
+      (node.clientWidth - 2 * MARGIN) / size.width,
+      (node.clientHeight - 2 * MARGIN) / size.height,
+    ),
+  );
 
 const allowed = (scale) => clamp(scale, fitScale(), Math.max(MOST_ZOOM, fitScale()));
 
@@ -49,7 +55,10 @@ export function setSize({ width, height }) {
   fit();
 }
 
-const toPhoto = ({ x, y }) => ({ x: (x - stage.view.x) / stage.view.scale, y: (y - stage.view.y) / stage.view.scale });
+const toPhoto = ({ x, y }) => ({
+  x: (x - stage.view.x) / stage.view.scale,
+  y: (y - stage.view.y) / stage.view.scale,
+});
 const middle = () => ({ x: node.clientWidth / 2, y: node.clientHeight / 2 });
 
 // Puts a point of the photo at a point of the stage.
@@ -96,7 +105,8 @@ node.onpointermove = (event) => {
   if (!pointer) return;
   const before = grip();
   pointer.at = spot(event);
-  pointer.isTap &&= Math.hypot(pointer.at.x - pointer.start.x, pointer.at.y - pointer.start.y) < TAP;
+  pointer.isTap &&=
+    Math.hypot(pointer.at.x - pointer.start.x, pointer.at.y - pointer.start.y) < TAP;
   if (gesture) gesture.move(toPhoto(pointer.at));
   else pin(toPhoto(before), grip(), (stage.view.scale * grip().span) / before.span);
 };
@@ -114,11 +124,15 @@ node.onpointercancel = (event) => {
   cancelGesture();
 };
 
-node.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const rate = event.ctrlKey ? 0.01 : 0.002; // A pinch on a touchpad comes with Ctrl.
-  zoom(Math.exp(-clamp(event.deltaY * rate, -0.4, 0.4)), spot(event));
-}, { passive: false });
+node.addEventListener(
+  "wheel",
+  (event) => {
+    event.preventDefault();
+    const rate = event.ctrlKey ? 0.01 : 0.002; // A pinch on a touchpad comes with Ctrl.
+    zoom(Math.exp(-clamp(event.deltaY * rate, -0.4, 0.4)), spot(event));
+  },
+  { passive: false },
+);
 node.oncontextmenu = (event) => event.preventDefault();
 new ResizeObserver(() => (stage.fitted ? fit() : zoom(1))).observe(node);
 

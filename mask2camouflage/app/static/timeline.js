@@ -8,7 +8,8 @@ const LONGEST_FRAME_MS = 400; // Sparse frames play faster than life.
 const slider = $("frame-slider");
 let playing = null;
 
-const place = ({ frames, frame } = viewer.photo) => frames.findIndex(([number]) => number === frame);
+const place = ({ frames, frame } = viewer.photo) =>
+  frames.findIndex(([number]) => number === frame);
 const isClip = () => isReady() && viewer.row.video;
 
 function show(index) {
@@ -18,7 +19,9 @@ function show(index) {
 
 function setPlaying(token) {
   playing = token;
-  $("play").querySelector("use")?.setAttribute("href", `icons.svg#${token ? "pause" : "play"}`);
+  $("play")
+    .querySelector("use")
+    ?.setAttribute("href", `icons.svg#${token ? "pause" : "play"}`);
 }
 
 async function play() {
@@ -28,7 +31,10 @@ async function play() {
   setPlaying(mine);
   for (let at = (place() + 1) % frames.length; playing === mine && isClip() && frames[at]; at++) {
     const gap = 1000 * ((frames[at + 1] ?? frames[at])[1] - frames[at][1]);
-    await Promise.all([show(at), new Promise((wake) => setTimeout(wake, Math.min(gap, LONGEST_FRAME_MS)))]);
+    await Promise.all([
+      show(at),
+      new Promise((wake) => setTimeout(wake, Math.min(gap, LONGEST_FRAME_MS))),
+    ]);
   }
   if (playing === mine) setPlaying(null);
 }

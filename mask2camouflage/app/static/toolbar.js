@@ -38,7 +38,9 @@ function render() {
   $("toolbar").hidden = !rows.length;
   for (const button of filters) {
     button.setAttribute("aria-pressed", button.dataset.filter === choice.filter);
-    button.querySelector("b").textContent = number(rows.filter(FILTERS[button.dataset.filter]).length);
+    button.querySelector("b").textContent = number(
+      rows.filter(FILTERS[button.dataset.filter]).length,
+    );
   }
   const left = rows.filter(FILTERS[choice.filter]).filter(isUnchecked).length;
   $("unchecked").setAttribute("aria-pressed", choice.unchecked);
@@ -48,7 +50,8 @@ function render() {
   const used = new Set(rows.map((row) => row.threshold));
   const threshold = library.trial ?? (used.size === 1 ? [...used][0] : library.state.threshold);
   slider.value = threshold;
-  $("threshold-value").textContent = used.size > 1 && library.trial === null ? "mixed" : percent(threshold);
+  $("threshold-value").textContent =
+    used.size > 1 && library.trial === null ? "mixed" : percent(threshold);
   drawHistogram(rows, threshold);
 
   const finds = rows.reduce((sum, row) => sum + countOf(row), 0);
@@ -63,7 +66,11 @@ function render() {
 async function saveThreshold() {
   const threshold = library.trial;
   const { short } = (await call("set_threshold", { threshold }).catch(complain)) ?? {};
-  if (short) toast(`No finds so faint were kept for ${counted(short, "file")}. To get them, have the model look again.`, true);
+  if (short)
+    toast(
+      `No finds so faint were kept for ${counted(short, "file")}. To get them, have the model look again.`,
+      true,
+    );
   await sync();
   if (library.trial === threshold) library.trial = null;
   announce();
@@ -78,7 +85,8 @@ slider.oninput = () => {
 };
 for (const button of filters) button.onclick = () => choose({ filter: button.dataset.filter });
 $("search").oninput = () => choose({ search: $("search").value });
-$("search").onkeydown = ({ key }) => ["Enter", "Escape"].includes(key) && setTimeout(() => $("search").blur());
+$("search").onkeydown = ({ key }) =>
+  ["Enter", "Escape"].includes(key) && setTimeout(() => $("search").blur());
 $("sort").onchange = () => choose({ sort: $("sort").value });
 
 define("gallery", "Gallery", {

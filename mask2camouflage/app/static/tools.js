@@ -22,11 +22,13 @@ const isPainting = () => tool === "brush" || tool === "eraser";
 const target = () => (selectedFind()?.mask ? selectedFind() : null);
 
 function hint() {
-  if (viewer.thinking) return library.state.loading ? `Loading ${library.state.loading}…` : "Outlining…";
+  if (viewer.thinking)
+    return library.state.loading ? `Loading ${library.state.loading}…` : "Outlining…";
   if (tool === "box") return "Drag a box round the animal";
   if (!isPainting()) return "";
   const which = target()?.track ? `#${target().track}` : "the chosen find";
-  if (tool === "eraser") return target() ? `Rub out parts of ${which}` : "Choose a find to rub out parts of";
+  if (tool === "eraser")
+    return target() ? `Rub out parts of ${which}` : "Choose a find to rub out parts of";
   return target() ? `Paint to add to ${which}` : "Paint over the new animal";
 }
 
@@ -57,7 +59,9 @@ function drawNew() {
 }
 
 function showMarquee([x, y, width, height] = [0, 0, 0, 0]) {
-  Object.entries({ x, y, width, height }).forEach(([key, value]) => $("marquee").setAttribute(key, value));
+  Object.entries({ x, y, width, height }).forEach(([key, value]) =>
+    $("marquee").setAttribute(key, value),
+  );
 }
 
 function think(id) {
@@ -74,11 +78,14 @@ async function outlineIn([left, top, width, height]) {
   await loadModel(); // Not in turn, where a download would hold up other decisions.
   await inTurn(async () => {
     const { find, known } = await call("outline", fields);
-    if (currentId() !== fields.id) return toast(`${find ? "Outlined it" : "The model saw nothing"} in ${row.file}.`);
+    if (currentId() !== fields.id)
+      return toast(`${find ? "Outlined it" : "The model saw nothing"} in ${row.file}.`);
     if (find) {
       viewer.selected = find;
       use("look");
-      return toast(known ? "That one is counted already." : "Added. Mend it with the brush, or undo with Z.");
+      return toast(
+        known ? "That one is counted already." : "Added. Mend it with the brush, or undo with Z.",
+      );
     }
     drawNew();
     closeUp([left, top, width, height]);
@@ -91,10 +98,16 @@ function dragBox(start) {
   let box = [start.x, start.y, 0, 0];
   return {
     move({ x, y }) {
-      box = [Math.min(x, start.x), Math.min(y, start.y), Math.abs(x - start.x), Math.abs(y - start.y)];
+      box = [
+        Math.min(x, start.x),
+        Math.min(y, start.y),
+        Math.abs(x - start.x),
+        Math.abs(y - start.y),
+      ];
       showMarquee(box);
     },
-    end: () => (Math.min(box[2], box[3]) * stage.view.scale < SMALLEST_BOX ? showMarquee() : outlineIn(box)),
+    end: () =>
+      Math.min(box[2], box[3]) * stage.view.scale < SMALLEST_BOX ? showMarquee() : outlineIn(box),
     cancel: showMarquee,
   };
 }
@@ -121,7 +134,12 @@ function dragBrush(start) {
   const [before, counts] = [new Map(wet.mask.columns), String(wet.mask.counts())];
   let last = start;
   const move = (point) => {
-    wet.mask.stroke(last, point, Math.max(FINEST_BRUSH, size.value / stage.view.scale), tool === "brush");
+    wet.mask.stroke(
+      last,
+      point,
+      Math.max(FINEST_BRUSH, size.value / stage.view.scale),
+      tool === "brush",
+    );
     last = point;
     renderShapes();
   };
@@ -147,7 +165,9 @@ function resize(factor) {
 
 function pick(point) {
   if (!isReady()) return;
-  const under = viewer.photo.finds.filter((find) => countsHere(find) && maskOf(viewer.photo, find).has(point));
+  const under = viewer.photo.finds.filter(
+    (find) => countsHere(find) && maskOf(viewer.photo, find).has(point),
+  );
   const area = ({ box }) => box[2] * box[3];
   if (under.length) select(under.sort((a, b) => area(a) - area(b))[0]);
 }
@@ -168,7 +188,8 @@ viewer.onPhoto.push(() => {
 });
 viewer.onRender.unshift(() => {
   const { wet, photo, holds } = viewer;
-  if (wet && (!holds || wet.photo.id !== photo.id || wet.photo.frame !== photo.frame)) viewer.wet = null;
+  if (wet && (!holds || wet.photo.id !== photo.id || wet.photo.frame !== photo.frame))
+    viewer.wet = null;
   renderTool();
 });
 onChange(renderTool);
@@ -181,5 +202,9 @@ define("viewer", "Outlining", {
   smaller: ["[", "Brush size", () => resize(0.8), { repeats: true }],
   larger: ["]", "Brush size", () => resize(1.25), { repeats: true }],
   look: ["v", "Look, pan and choose", () => use("look")],
-  back: ["Escape", "Put the tool down; gallery", () => (tool === "look" ? closeViewer() : use("look"))],
+  back: [
+    "Escape",
+    "Put the tool down; gallery",
+    () => (tool === "look" ? closeViewer() : use("look")),
+  ],
 });

@@ -28,7 +28,8 @@ let wantedFrame = null;
 let showing = { picture: "", isFull: false };
 let dwell;
 
-export const isReady = () => !$("viewer").hidden && viewer.photo?.id === order[index] && !viewer.row.failed;
+export const isReady = () =>
+  !$("viewer").hidden && viewer.photo?.id === order[index] && !viewer.row.failed;
 export const selectedFind = () => viewer.photo?.finds.find((find) => find.id === viewer.selected);
 export const render = () => viewer.onRender.forEach((listener) => listener());
 export const currentId = () => ($("viewer").hidden ? null : order[index]);
@@ -62,16 +63,20 @@ export function retryOriginal() {
 }
 
 function showHeading({ row, photo }) {
-  const where = photo.latitude !== null && `${photo.latitude.toFixed(5)}, ${photo.longitude.toFixed(5)}`;
+  const where =
+    photo.latitude !== null && `${photo.latitude.toFixed(5)}, ${photo.longitude.toFixed(5)}`;
   const size = photo.width && `${photo.width} × ${photo.height}`;
   Object.assign($("photo-name"), { textContent: row.file, title: photo.path });
-  $("photo-facts").textContent = [clockTime(row.taken), size, where, photo.model].filter(Boolean).join("  ·  ");
+  $("photo-facts").textContent = [clockTime(row.taken), size, where, photo.model]
+    .filter(Boolean)
+    .join("  ·  ");
   $("position").textContent = `${number(index + 1)} of ${number(order.length)}`;
   setEnabled("previous", index > 0);
   setEnabled("next", index < order.length - 1);
   $("stage").hidden = $("zoom").hidden = Boolean(row.failed);
   $("unreadable").hidden = !row.failed;
-  $("unreadable").querySelector("p").textContent = row.unloaded ?? `${row.file}: ${row.problem}. It counts as failed, not as empty.`;
+  $("unreadable").querySelector("p").textContent =
+    row.unloaded ?? `${row.file}: ${row.problem}. It counts as failed, not as empty.`;
 }
 
 export async function load(frame = wantedFrame) {
@@ -109,7 +114,10 @@ export async function load(frame = wantedFrame) {
 }
 
 export function step(steps) {
-  if (!rowAt(steps)) return toast(steps > 0 ? "That was the last one. Esc leads to the gallery." : "This is the first one.");
+  if (!rowAt(steps))
+    return toast(
+      steps > 0 ? "That was the last one. Esc leads to the gallery." : "This is the first one.",
+    );
   index += steps;
   load(null);
 }
@@ -164,9 +172,24 @@ export const needOutlines = () => showOutlines((outlinesOn = true));
 
 define("all", "Looking", { outlines: ["o", "Outlines on or off", toggleOutlines] });
 define("viewer", "Looking", {
-  peek: [" ", "The same, while held", () => showOutlines(!outlinesOn), { release: restoreOutlines }],
-  previous: ["ArrowLeft", "Previous, next photo", () => step(-1), { repeats: true, title: "Previous photo" }],
-  next: ["ArrowRight", "Previous, next photo", () => step(1), { repeats: true, title: "Next photo" }],
+  peek: [
+    " ",
+    "The same, while held",
+    () => showOutlines(!outlinesOn),
+    { release: restoreOutlines },
+  ],
+  previous: [
+    "ArrowLeft",
+    "Previous, next photo",
+    () => step(-1),
+    { repeats: true, title: "Previous photo" },
+  ],
+  next: [
+    "ArrowRight",
+    "Previous, next photo",
+    () => step(1),
+    { repeats: true, title: "Next photo" },
+  ],
   close: [null, "Back to the gallery (Esc)", closeViewer],
 });
 restoreOutlines();
