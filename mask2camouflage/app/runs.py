@@ -79,6 +79,7 @@ class Runs:
             "done": sum(len(part.entries) for part in parts),
             "known": sum(part.done_before for part in parts),
             "problems": sum(len(part.problems) for part in parts),
+            "notes": parts[-1].notes if parts else [],
             "clip": parts[-1].clip if parts else "",
             "share": parts[-1].clip_share if parts and parts[-1].clip else 0,
         }

@@ -239,6 +239,22 @@ def test_dropping_stopping_and_continuing(serve, card, visit):
     assert len(app.rows()) == 12 and app.loaded == [("gated", 25)]
 
 
+def test_an_edited_table_is_noted_and_the_current_one_downloads(app, visit):
+    (app.folder / "photos.csv").write_text("my notes")
+    app.call("decide", **app.seen("one.png"), action="empty")
+    page = visit(app)
+    expect(page.locator("#notes")).to_contain_text("photos (new).csv")
+    page.click("#notes-dismiss")
+    expect(page.locator("#notes")).to_be_hidden()
+    page.keyboard.press("t")
+    page.click("#write-export")
+    expect(page.locator("#export-dialog .answer")).to_contain_text("Written to")
+    assert list(app.folder.glob("exports/megadetector/*.json"))
+    with page.expect_download() as download:
+        page.click("[href$='photos.csv']")
+    assert download.value.path().read_bytes() == (app.folder / "photos (new).csv").read_bytes()
+
+
 def test_a_clips_track_is_judged_as_one(serve, tmp_path, visit):
     frames = [staged(), *(staged((8 + 2 * n, 12, 16, 0.7 + 0.1 * n)) for n in range(3))]
     run_job(tmp_path / "out", write_clip(tmp_path / "in" / "clip.mp4", frames))

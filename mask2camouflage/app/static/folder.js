@@ -3,9 +3,11 @@
 import { call, setup } from "./api.js";
 import { define } from "./commands.js";
 import { $, counted, number } from "./dom.js";
-import { library, onChange, sync } from "./library.js";
+import { announce, library, onChange, sync } from "./library.js";
 import { retryOriginal } from "./viewer.js";
 
+const MOST_NOTES = 3;
+const read = new Set(); // The notes that were dismissed.
 const quoted = /^[\w/\\:.-]+$/.test(setup.folder) ? setup.folder : `"${setup.folder}"`;
 const [exportForm, locateForm] = ["export-dialog", "locate-dialog"].map((id) =>
   $(id).querySelector("form"),
@@ -70,9 +72,14 @@ define("gallery", "Gallery", {
   locate: [null, "Say where the originals are", () => $("locate-dialog").showModal()],
 });
 onChange(() => {
-  const { notes, writing } = library.state;
+  const { notes, writing, job } = library.state;
   $("saved").textContent = writing ? "Saved · updating tables…" : "";
-  $("notes").textContent = notes.slice(0, 3).join("\n");
-  $("notes").hidden = !notes.length;
+  const unread = [...new Set([...notes, ...(job?.notes ?? [])])].filter((note) => !read.has(note));
+  $("notes-text").textContent = unread.slice(0, MOST_NOTES).join("\n");
+  $("notes").hidden = !unread.length;
+  $("notes-dismiss").onclick = () => {
+    unread.forEach((note) => read.add(note));
+    announce();
+  };
   $("open-export").disabled = !library.rows.size;
 });
