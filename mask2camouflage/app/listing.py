@@ -50,6 +50,7 @@ class Listing:
         self._files: dict[str, str] = {}
         self._classes: list[str] = []
         self._revision = -1
+        self._update()  # Now, as beside the page's first requests it would slow each of them.
 
     def since(self, revision: int) -> dict[str, Any]:
         with self._lock:

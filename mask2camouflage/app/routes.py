@@ -95,7 +95,7 @@ def build_app(space: Workspace) -> Starlette:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        space.start()
+        space.upkeep.start()
         yield
         await run_in_threadpool(space.close)
 

@@ -1,6 +1,5 @@
 """What the page can do with a result folder, apart from how HTTP carries it."""
 
-import threading
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -40,10 +39,6 @@ class Workspace:
         self._listing, self._decisions = Listing(store), Decisions(store)
         self._drops: dict[str, Drop] = {}
         self._launch = uuid.uuid4().hex  # Tells a page that it has outlived its server.
-
-    def start(self) -> None:
-        self.upkeep.start()
-        threading.Thread(target=self._listing.since, args=[0]).start()  # While the browser opens.
 
     def close(self) -> None:
         self.runs.close()

@@ -12,4 +12,6 @@ export async function request(address, options) {
 export const call = (action, fields = {}) =>
   request(`api/${action}`, { method: "POST", body: JSON.stringify(fields) });
 
+// The page loads this module first, so that both answers come while the others load.
+export const early = { state: call("state") };
 export const setup = await call("setup");

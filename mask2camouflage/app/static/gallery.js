@@ -17,6 +17,7 @@ let rows = [];
 let grid = { columns: 1, width: 0, height: 1 };
 
 async function addOutlines(tile, row) {
+  await tile.image.decode().catch(() => {}); // The pictures come first.
   if (!tile.isConnected) return;
   const photo = await detailOf(row);
   if (tile.state !== stateOf(row)) return;

@@ -1,6 +1,6 @@
 // The page's copy of the gallery's rows, kept in step with the server.
 
-import { call } from "./api.js";
+import { call, early } from "./api.js";
 import { $ } from "./dom.js";
 
 const POLL_MS = { busy: 400, idle: 2000 };
@@ -27,20 +27,35 @@ export function statusOf(row) {
   return countOf(row) ? "found" : "empty";
 }
 
+// The server leaves out what is zero or false. Rows of one shape also sort faster.
+function completed(row) {
+  const { id, file, version, taken, problem, checked, video, failed } = row;
+  const { count = 0, accepted = 0, scores = [], best = 0, threshold = 0 } = row;
+  return {
+    id,
+    file,
+    version,
+    taken,
+    problem,
+    checked,
+    video,
+    failed,
+    count,
+    accepted,
+    scores,
+    best,
+    threshold,
+  };
+}
+
 async function fetchChanges() {
-  const { rows, ...state } = await call("state", { since: library.state.revision });
+  const asked = early.state ?? call("state", { since: library.state.revision });
+  early.state = null;
+  const { rows, ...state } = await asked;
   if (state.launch !== (library.state.launch ?? state.launch)) return location.reload();
   for (const row of rows) {
     if (row.gone) library.rows.delete(row.id);
-    else
-      library.rows.set(row.id, {
-        count: 0,
-        accepted: 0,
-        scores: [],
-        best: 0,
-        threshold: 0,
-        ...row,
-      });
+    else library.rows.set(row.id, completed(row));
   }
   library.edits += rows.length;
   const same = JSON.stringify(state) === JSON.stringify(library.state);
