@@ -13,7 +13,7 @@ MOST_STRETCH = 2.0  # Photos up to 16:9 fill the square, as in training. Longer 
 USUAL_STRETCH = 1.5  # That of a 3:2 photo, which is what the network knows best.
 
 LARGE = 1400  # Pixels, three times the network's input. A shorter photo hides little from one look.
-DEFAULT_TILE = 1100  # Pixels. Shorter tiles find little more in a photo of ordinary sharpness.
+DEFAULT_TILE = 750  # Pixels. Shorter tiles find little more in a photo of ordinary sharpness.
 DEFAULT_GRID = (3, 2)  # At most, so that an empty photo of any size takes about eight looks.
 DEFAULT_OVERLAP = 0.08  # A tile need only hint at an object, which a part of it can do.
 MOST_PANORAMA_TILES = 16  # Before their overlap.
