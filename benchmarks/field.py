@@ -45,7 +45,7 @@ def small(trial: Trial) -> None:
         overlaps, false = [], []
         for seed in trial.seeds:
             rng = np.random.default_rng([seed, size[0]])
-            photo = trial.animals[rng.integers(len(trial.animals))]
+            photo = trial.animals[int(rng.integers(len(trial.animals)))]
             ground = wall(trial.grounds, size, rng)
             scene, truth = with_inset(ground, photo, trial.mask_of(photo), rng)
             masks = trial.predictor(scene).masks
