@@ -71,6 +71,15 @@ def test_the_default_model_in_int8(tmp_path):
 
 
 def test_a_file_that_differs_from_pytorch_is_not_written(tiny_weights, tmp_path, monkeypatch):
+    class Mean(torch.nn.Module):
+        """Traces in a moment, where a real network takes most of a minute."""
+
+        size_divisibility = 32
+
+        def forward(self, images):
+            return {"foreground_logits": images.mean(1, keepdim=True)}
+
+    monkeypatch.setattr(export, "load_network", lambda *_: Mean())
     run = export.OnnxNetwork.__call__
     monkeypatch.setattr(
         export.OnnxNetwork, "__call__", lambda *a: {k: x * 1.02 for k, x in run(*a).items()}
