@@ -179,7 +179,8 @@ def _capture(metadata: dict[str, str]) -> Capture:
     # The last one holds. Apple's keeps the local time, where the usual one has UTC.
     for key in ("date", "creation_time", "com.apple.quicktime.creationdate"):
         with suppress(KeyError, ValueError):
-            taken = datetime.fromisoformat(tags[key]).isoformat(timespec="seconds")
+            if len(tags[key]) > len("YYYY-MM-DD"):  # A day alone would be read as midnight.
+                taken = datetime.fromisoformat(tags[key]).isoformat(timespec="seconds")
     place = tags.get("com.apple.quicktime.location.iso6709") or tags.get("location", "")
     degrees = re.match(r"([+-]\d\d(?:\.\d+)?)([+-]\d{3}(?:\.\d+)?)(?!\d)", place)  # ISO 6709.
     return Capture(taken, *map(float, degrees.groups() if degrees else ()))

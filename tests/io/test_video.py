@@ -145,3 +145,11 @@ def test_a_tag_that_is_not_utf8_costs_nothing(tmp_path):
     path = write_clip(tmp_path / "a.avi", panning(3), codec="mjpeg", tags={"title": "Xtang"})
     path.write_bytes(path.read_bytes().replace(b"Xtang", "étang".encode("latin-1")))
     assert len(read(path)[1]) == 3
+
+
+@pytest.mark.parametrize(
+    "date, taken", [("2024-05-06", None), ("2024-05-06 07:08:09", "2024-05-06T07:08:09")]
+)
+def test_a_day_alone_is_no_time(tmp_path, date, taken):
+    path = write_clip(tmp_path / "a.avi", panning(2), codec="mjpeg", tags={"date": date})
+    assert Video(path).capture.taken == taken
