@@ -17,6 +17,9 @@ from ..errors import InputError
 # The folders inside `predict`'s output.
 RECORD, RELEASED_RECORD = ".record", ".progress"
 PICTURE_FOLDERS = ("overlays", "masks", "foreground")
+# How the folders begin that their users do not see: the extras of macOS's zip files, the deleted
+# files of a Windows disk, and the thumbnails of a Synology server.
+_HIDDEN_FOLDERS = (".", "__MACOSX", "$RECYCLE.BIN", "$Recycle.Bin", "@eaDir")
 
 
 @contextmanager
@@ -106,7 +109,7 @@ def walk(
         folders[:] = [
             name
             for name in folders
-            if not name.startswith((".", "__MACOSX"))
+            if not name.startswith(_HIDDEN_FOLDERS)
             and not (name in PICTURE_FOLDERS and is_result_folder(here))
             and (here / name).resolve() not in above
         ]

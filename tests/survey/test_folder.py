@@ -283,3 +283,9 @@ def test_one_folder_by_two_paths_counts_once(tmp_path, out):
     (tmp_path / "all").mkdir()
     (tmp_path / "all/link").symlink_to(tmp_path / "photos")
     assert len(run_job(out, tmp_path / "all").entries()) == 1
+
+
+def test_a_disks_deleted_photos_and_thumbnails_are_no_input(tmp_path):
+    for hidden in ("$RECYCLE.BIN/S-1-5-21", "@eaDir/IMG_1.png"):
+        card(tmp_path / hidden, 1)
+    assert [item.within for item in collect([card(tmp_path, 0)]).items] == ["IMG_1.png"]
