@@ -34,17 +34,26 @@ def as_json(report: Report) -> str:
     return json.dumps(report.summary | ({"notes": report.notes} if report.notes else {}))
 
 
+def _among(folder: Path, place: Path) -> InputError:
+    return InputError(f"{folder}: lies among the photos or truth of {place}; choose another")
+
+
 def report_folder(folder: Path) -> OwnFiles:
     """Refuses at once, not after the scoring, if a file there may not be replaced."""
     require("matplotlib", "drawing curves")
     if around := set_around(folder.resolve()):
-        raise InputError(f"{folder}: lies among the photos or truth of {around}; choose another")
+        raise _among(folder, around)
     files = OwnFiles(folder, "evaluate")
     files.check(*_WRITERS)
     return files
 
 
 def write_report(report: Report, files: OwnFiles) -> None:
+    # A bare folder of masks, or of photos beside their labels, is not known by its name.
+    photos = (Path(image["file_name"]) for image in report.truth.images)
+    for place in {photo.parent for photo in photos if photo.is_absolute()}:
+        if files.folder.resolve().is_relative_to(place):
+            raise _among(files.folder, place)
     for name, write in _WRITERS.items():
         with files.writing(name) as scratch:
             write(report, scratch)

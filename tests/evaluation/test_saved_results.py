@@ -188,3 +188,13 @@ def test_a_report_replaces_only_its_own_unchanged_files(tmp_path):
     with pytest.raises(SystemExit, match="among the photos or truth"):
         command(*arguments[:-1], truth / "masks")
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("output", ["GT", "GT/report"])
+def test_no_report_goes_into_a_bare_folder_of_masks(tmp_path, output):
+    for folder in ("maps", "GT"):
+        save(tmp_path / folder / "a.png", FIRST)
+    before = snapshot(tmp_path / "GT")
+    with pytest.raises(SystemExit, match="among the photos or truth"):
+        command("evaluate", tmp_path / "maps", tmp_path / "GT", "--output", tmp_path / output)
+    assert snapshot(tmp_path / "GT") == before
