@@ -11,7 +11,7 @@ import yaml
 from PIL import Image, ImageOps
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
-from support import command, run_job, save, snapshot, staged, turned, write_clip
+from support import StandIn, command, run_job, save, snapshot, staged, turned, write_clip
 
 from mask2camouflage.data.loading import load
 from mask2camouflage.io import rle
@@ -195,3 +195,15 @@ def test_an_export_loads_as_a_data_set(out, tmp_path, form):
     (photo,) = (image for image in dataset.images if "a #1" in image["file_name"])
     assert len(dataset.images) == 4
     assert_masks(rle.decode(row["segmentation"]) for row in dataset.by_image()[photo["id"]])
+
+
+def test_other_results_never_rename_the_classes_of_a_yolo_export(tmp_path):
+    for name in ("moth", "owl"):
+        save(tmp_path / f"{name}.png", PHOTO)
+        run_job(tmp_path / name, tmp_path / f"{name}.png", predictor=StandIn(name=name))
+    for _ in range(2):
+        command("results", tmp_path / "moth", "--format", "yolo", "-o", tmp_path / "yolo")
+    before = snapshot(tmp_path / "yolo")
+    with pytest.raises(SystemExit, match="other results"):
+        command("results", tmp_path / "owl", "--format", "yolo", "-o", tmp_path / "yolo")
+    assert snapshot(tmp_path / "yolo") == before

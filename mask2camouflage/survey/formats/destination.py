@@ -73,6 +73,10 @@ class Destination:
             entry
         )
 
+    def holds_other_results(self) -> bool:
+        keys = (key for name in self.files.names() for key in self.files.keys(name))
+        return any(key and not self.store.has_had(key) for key in keys)
+
     def writing(self, name: str) -> AbstractContextManager[Path]:
         return self.files.writing(name, self._keys[name])
 

@@ -11,6 +11,7 @@ import numpy as np
 import yaml
 from scipy.spatial.distance import cdist
 
+from ...errors import InputError
 from ...io.polygons import mask_polygons
 from ...io.rle import PREDICTIONS_MARK
 from ..entries import Entry, Find
@@ -46,6 +47,8 @@ def write_yolo(store: Store, entries: Sequence[Entry], folder: Path) -> Destinat
     for sample in chosen:
         wanted[f"images/{sample.picture}"] = wanted[f"labels/{sample.name}.txt"] = sample.entry
     to = Destination(store, folder, "--format yolo", wanted)
+    if to.holds_other_results():  # Their labels' class numbers rest on the data.yaml that is there.
+        raise InputError(f"{folder}: holds an export of other results; choose another output")
     for sample in chosen:
         rows = (
             f"{names.index(find.subject.name)} "
