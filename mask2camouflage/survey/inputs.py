@@ -43,9 +43,12 @@ def _is_ours(folder: Path) -> bool:
     )
 
 
-def _in_folder(root: Path) -> list[Path]:
-    """Less what we wrote there. A folder of exported photos is input only when it is named."""
-    files, ours = [], set[Path]()
+def _in_folder(root: Path) -> tuple[list[Path], set[Path]]:
+    """Its files, less what we wrote there; and those of them that are input.
+
+    What was exported into `root` itself is input only if no other photo lies there.
+    """
+    files, ours, exported = [], set[Path](), set[Path]()
 
     def unreadable(error: OSError) -> None:
         # Cards and disks come with such folders, as "System Volume Information" and "lost+found".
@@ -54,10 +57,12 @@ def _in_folder(root: Path) -> list[Path]:
     for here, names in () if _is_ours(root) else walk(root, unreadable):
         if is_result_folder(here):
             ours.add(here / PREDICTIONS)
-        if (here / RECEIPTS).is_dir() and (here != root or is_result_folder(here)):
-            ours |= written_in(here)
+        if (here / RECEIPTS).is_dir():
+            (ours if here != root or is_result_folder(here) else exported).update(written_in(here))
         files += [here / name for name in names]
-    return sorted(file for file in files if file not in ours)
+    files = sorted(file for file in files if file not in ours)
+    media = {file for file in files if file.suffix.lower() in SUFFIXES}
+    return files, (media - exported) or media
 
 
 def collect(inputs: Sequence[Path]) -> Inputs:
@@ -71,11 +76,11 @@ def collect(inputs: Sequence[Path]) -> Inputs:
             items.setdefault(root / given.name, Item(root / given.name, root))
             continue
         root = given.resolve()
-        files = _in_folder(root)
-        if not (is_result_folder(root) or any(file.suffix.lower() in SUFFIXES for file in files)):
+        files, media = _in_folder(root)
+        if not (is_result_folder(root) or media):
             raise InputError(f"{given}: holds no photos or videos")
         for file in files:
-            (items if file.suffix.lower() in SUFFIXES else others)[file] = Item(file, root)
+            (items if file in media else others)[file] = Item(file, root)
     if inputs and not items:
         raise InputError(f"{', '.join(map(str, inputs))}: holds results, and no photos or videos")
     stems = [Path(item.within).with_suffix("").as_posix() for item in items.values()]

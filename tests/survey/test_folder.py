@@ -289,3 +289,12 @@ def test_a_disks_deleted_photos_and_thumbnails_are_no_input(tmp_path):
     for hidden in ("$RECYCLE.BIN/S-1-5-21", "@eaDir/IMG_1.png"):
         card(tmp_path / hidden, 1)
     assert [item.within for item in collect([card(tmp_path, 0)]).items] == ["IMG_1.png"]
+
+
+def test_cutouts_among_the_photos_are_passed_over(tmp_path, out):
+    run_job(out, card(tmp_path / "in", 0))
+    command("results", out, "--cutouts", tmp_path / "in", "--copy-photos", tmp_path / "copies")
+    store = run_job(out, tmp_path / "in")
+    assert column(out, "file") == ["IMG_1.png"]
+    assert store.passed_over_files() == [(tmp_path / "in/IMG_1_1.png").as_posix()]
+    assert len(collect([tmp_path / "copies"]).items) == 1
