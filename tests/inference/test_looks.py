@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 from support import TINY
@@ -188,6 +188,41 @@ def test_scores_do_not_depend_on_the_callers_precision():
     for half in (torch.float16, torch.bfloat16):
         with torch.autocast("cpu", half):
             assert detect(truth, **keys)[0].scores.tolist() == pytest.approx([expected], abs=1e-4)
+
+
+class Unsure(Blobs):
+    """Each query is less sure than the last, so that scores spread over the whole range."""
+
+    def look(self, image):
+        outputs = super().look(image)
+        outputs["class_logits"][:, -1] = torch.linspace(2, 7, QUERIES)
+        return outputs
+
+
+SHARES = st.floats(0, 1)
+
+
+@given(
+    st.tuples(st.integers(1, 1700), st.integers(1, 1700)),
+    st.lists(st.tuples(SHARES, SHARES, st.floats(0.03, 0.3)), min_size=1, max_size=12),
+    st.tuples(st.floats(0.01, 0.5), st.floats(0.5, 0.99)),
+    st.booleans(),
+)
+@example((1, 1), [(0, 0, 0.3)], (0.1, 0.5), True)
+@example((4000, 30), [(n / 9, 0, 0.02) for n in range(9)], (0.1, 0.9), True)
+@example((700, 500), [(n / 5, n / 5, 0.1) for n in range(5)], (0.1, 0.8), False)
+def test_a_higher_threshold_only_leaves_out_finds(size, blobs, thresholds, each_once):
+    (width, height), boxes = size, []
+    for x, y, share in blobs:
+        left, top, side = int(x * (width - 1)), int(y * (height - 1)), int(share * max(size)) + 1
+        boxes.append((left, top, left + side, top + side))
+    truth = scene(width, height, *boxes)
+    keys = {"CLOSER_LOOKS": True, "SECOND_LOOK": 0.4, "DROP_DUPLICATES": each_once}
+    low, high = (detect(truth, x, Unsure(), **keys)[0] for x in thresholds)
+    passing = low.scores >= thresholds[1]
+    for name in ("masks", "scores", "boxes", "classes"):
+        assert getattr(low, name)[passing].equal(getattr(high, name))
+    assert low.foreground.equal(high.foreground)
 
 
 @given(st.integers(1, 9000), st.integers(1, 9000), st.integers(200, 3000))
