@@ -73,6 +73,8 @@ class Pipeline:
         if keys.SMALLEST < 0:
             raise InputError(f"the smallest object must have a length, not {keys.SMALLEST} pixels")
         self.cfg = cfg.clone()
+        # Read now: the trainer refuses a key that nothing has read by the end of the first step.
+        self.most_detections = keys.DETECTIONS_PER_IMAGE
         self.resize = build_resizer(cfg)
         self.mean, self.std = list(cfg.MODEL.PIXEL_MEAN), list(cfg.MODEL.PIXEL_STD)
         self.size_divisibility = size_divisibility
@@ -118,9 +120,8 @@ class Pipeline:
     def _result(
         self, findings: Findings, item: Prepared, size: Sequence[int], threshold: float
     ) -> Detections:
-        keys = self.cfg.TEST
-        choices = choose(findings.finds, threshold, keys.DROP_DUPLICATES)
-        kept, left_out = choices[: keys.DETECTIONS_PER_IMAGE], choices[keys.DETECTIONS_PER_IMAGE :]
+        choices = choose(findings.finds, threshold, self.cfg.TEST.DROP_DUPLICATES)
+        kept, left_out = choices[: self.most_detections], choices[self.most_detections :]
         found = render(kept, findings.finds, item.frame, size, item.resized.device)
         return found._replace(crowded=findings.crowded or any(x.score >= LIKELY for x in left_out))
 

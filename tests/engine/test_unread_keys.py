@@ -67,6 +67,11 @@ def test_a_key_that_is_read_takes_effect(key, plain, scenes, tmp_path):
     assert differ(trained(scenes, tmp_path, key, *CHANGES_WEIGHTS[key])[1], plain[1])
 
 
+def test_the_keys_that_shape_a_run_are_read_before_any_scoring(plain):
+    """A key that only scoring reads would be refused after the first step."""
+    assert set(CHANGES_THE_RUN) - plain[0]._keys.reads == set()
+
+
 def test_the_same_keys_give_the_same_weights(plain, scenes, tmp_path):
     assert not differ(trained(scenes, tmp_path)[1], plain[1])
 
