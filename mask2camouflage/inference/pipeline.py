@@ -121,7 +121,9 @@ class Pipeline:
         self, findings: Findings, item: Prepared, size: Sequence[int], threshold: float
     ) -> Detections:
         choices = choose(findings.finds, threshold, self.cfg.TEST.DROP_DUPLICATES)
-        kept, left_out = choices[: self.most_detections], choices[self.most_detections :]
+        # As in Detectron2, a negative limit is none.
+        most = self.most_detections if self.most_detections >= 0 else len(choices)
+        kept, left_out = choices[:most], choices[most:]
         found = render(kept, findings.finds, item.frame, size, item.resized.device)
         return found._replace(crowded=findings.crowded or any(x.score >= LIKELY for x in left_out))
 

@@ -171,6 +171,11 @@ def test_a_crowd_that_cannot_be_counted_says_so():
     assert detect(scene(400, 400, *crowd(2, 2, 200)), DETECTIONS_PER_IMAGE=3)[0].crowded
 
 
+def test_a_negative_limit_on_detections_is_none():
+    found, _ = detect(scene(400, 400, *crowd(2, 2, 200)), DETECTIONS_PER_IMAGE=-1)
+    assert len(found.masks) == 4 and not found.crowded
+
+
 def test_results_follow_a_size_that_is_not_the_photos():
     found, _ = detect(scene(2000, 1500, (500, 500, 580, 570)), size=(750, 500), CLOSER_LOOKS=True)
     assert_boxes(found, [(125, 250, 145, 285)], 3)
