@@ -47,10 +47,14 @@ class Blobs:
         return {"class_logits": classes, "mask_logits": masks}
 
 
-def detect(truth, threshold=0.5, network=None, size=None, **keys):
+def pipeline_with(**keys):
     options = ["INPUT.SQUARE_SIZE", SIDE, "TEST.DETECTIONS_PER_IMAGE", 100]
     options += [part for key, value in keys.items() for part in (f"TEST.{key}", value)]
-    pipeline = Pipeline(prediction_config(read_config(TINY), options), 32)
+    return Pipeline(prediction_config(read_config(TINY), options), 32)
+
+
+def detect(truth, threshold=0.5, network=None, size=None, **keys):
+    pipeline = pipeline_with(**keys)
     photo, network = Image.fromarray(truth).convert("RGB"), network or Blobs()
     item = Prepared(photo, pipeline.resize(photo))
     (found,) = pipeline.detect(network, [item], [size or truth.shape], threshold)
@@ -179,6 +183,25 @@ def test_a_negative_limit_on_detections_is_none():
 def test_results_follow_a_size_that_is_not_the_photos():
     found, _ = detect(scene(2000, 1500, (500, 500, 580, 570)), size=(750, 500), CLOSER_LOOKS=True)
     assert_boxes(found, [(125, 250, 145, 285)], 3)
+
+
+def test_looks_in_batches_as_on_a_gpu_give_each_photo_its_own_result(monkeypatch):
+    truths = [
+        scene(1500, 1000, (500, 500, 560, 550)),
+        scene(1, 1),
+        scene(4000, 30, (2000, 5, 2060, 25)),
+        scene(480, 360, *crowd(4, 3, 120)),
+        scene(500, 300, (61, 180, 162, 270)),
+    ]
+    keys = {"CLOSER_LOOKS": True, "SECOND_LOOK": 0.4}
+    alone = [detect(truth, **keys)[0] for truth in truths]
+    monkeypatch.setattr("mask2camouflage.inference.pipeline.looks_at_once", lambda _: 8)
+    pipeline, photos = pipeline_with(**keys), [Image.fromarray(x).convert("RGB") for x in truths]
+    items = [Prepared(photo, pipeline.resize(photo)) for photo in photos]
+    together = pipeline.detect(Blobs(), items, [truth.shape for truth in truths], 0.5)
+    assert [len(found.masks) for found in together] == [1, 0, 1, 12, 1]
+    for found, expected in zip(together, alone, strict=True):
+        assert all(map(torch.equal, found[:5], expected[:5]))
 
 
 def test_scores_do_not_depend_on_the_callers_precision():
