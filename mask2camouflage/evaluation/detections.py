@@ -12,6 +12,7 @@ from ..data.result_folders import released_by_name
 from ..errors import InputError
 from ..io import rle
 from ..io.files import read_json
+from .notes import correction_notes
 from .pairing import Prediction, missing, name_of, pair, pair_all
 
 Found = list[dict[str, Any]]  # One photo's COCO records.
@@ -19,13 +20,14 @@ Found = list[dict[str, Any]]  # One photo's COCO records.
 
 def read_detections(
     file: Path, truth: Dataset, has_photos: bool, allow_empty: bool
-) -> tuple[dict[Any, Found], Classes]:
-    """By the truth's image id; and the file's classes, if it names them."""
-    content = read_json(file)
+) -> tuple[dict[Any, Found], Classes, list[str]]:
+    """By the truth's image id; the file's classes, if it names them; and notes on the file."""
+    content, notes = read_json(file), []
     try:
         if isinstance(content, dict):
             groups = _pair_whole(file, content, truth, has_photos)
             names = {item["id"]: class_name(item) for item in content.get("categories") or []}
+            notes = correction_notes(content)
         else:
             groups = _pair_list(file, content, truth, allow_empty)
             names = {
@@ -38,7 +40,7 @@ def read_detections(
             image["id"]: [_detection(file, record, image, class_ids) for record in group]
             for image, group in zip(truth.images, groups, strict=True)
         }
-        return detections, theirs
+        return detections, theirs, notes
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError) as error:

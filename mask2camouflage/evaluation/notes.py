@@ -1,6 +1,7 @@
-"""What must be said beside a score, because of the truth that it rests on."""
+"""What must be said beside a score, because of the truth or the results that it rests on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..aliases import Classes, Record
 from ..config.zoo import DEFAULT_THRESHOLD
@@ -16,6 +17,17 @@ def class_notes(predicted: Classes, true: Classes) -> list[str]:
     paired = class_mapping(predicted, true, "the truth")
     unpaired = [name for index, (_, name) in enumerate(true) if predicted and index not in paired]
     return [f"No predicted class has the name of the truth's {unpaired}."] if unpaired else []
+
+
+def correction_notes(results: Mapping[str, Any]) -> list[str]:
+    """Our COCO files show people's decisions in place of the model's finds."""
+    checked = {image["id"] for image in results["images"] if image.get("checked")}
+    checked |= {row["image_id"] for row in results["annotations"] if row.get("checked")}
+    note = (
+        f"This is not the model's own score: a person has checked {len(checked)} of the results' "
+        f"{len(results['images'])} photos. Run `predict` into a new folder, and score that."
+    )
+    return [note] if checked else []
 
 
 def score_notes(records: Sequence[Record], ap: bool = True, binary: bool = True) -> list[str]:

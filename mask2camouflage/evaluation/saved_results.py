@@ -56,8 +56,8 @@ def evaluate(predictions: Path, truth_name: str, allow_empty: bool = False) -> R
         predictions = current_predictions(predictions)
     if predictions.is_dir():
         return _score_maps(predictions, truth, has_photos)
-    detections, classes = read_detections(predictions, truth, has_photos, allow_empty)
-    notes = class_notes(classes, truth.classes())
+    detections, classes, notes = read_detections(predictions, truth, has_photos, allow_empty)
+    notes += class_notes(classes, truth.classes())
     if is_classless(classes, truth.classes()):
         first = {"category_id": truth.categories[0]["id"]}
         merged = [annotation | first for annotation in truth.annotations]

@@ -8,13 +8,14 @@ import pytest
 import torch
 from detectron2.structures import Boxes, Instances
 from drawn import FIRST, SECOND, box, coco, mask_set, photo, write
-from support import command, save, snapshot
+from support import command, run_job, save, snapshot, staged
 
 from mask2camouflage import InputError
 from mask2camouflage.data.catalog import get_records
 from mask2camouflage.evaluation.evaluators import MaskEvaluator
 from mask2camouflage.evaluation.saved_results import evaluate
 from mask2camouflage.io import rle
+from mask2camouflage.survey.decisions import Decisions
 
 MASKS = {"img1": FIRST, "img2": SECOND, "img10": box(55, 5)}
 SOFT = cv2.GaussianBlur(FIRST * np.uint8(255), (0, 0), 1)
@@ -198,3 +199,17 @@ def test_no_report_goes_into_a_bare_folder_of_masks(tmp_path, output):
     with pytest.raises(SystemExit, match="among the photos or truth"):
         command("evaluate", tmp_path / "maps", tmp_path / "GT", "--output", tmp_path / output)
     assert snapshot(tmp_path / "GT") == before
+
+
+def test_a_score_of_corrected_results_says_so(tmp_path):
+    save(tmp_path / "in/a.png", staged((2, 2, 8, 0.9), (30, 2, 8, 0.95)))
+    store, fresh = (run_job(tmp_path / name, tmp_path / "in") for name in ("out", "fresh"))
+    (entry,), decide = store.entries(), Decisions(store)
+    decide.reject(entry.id, store.subjects(entry)[0].id)
+    decide.confirm(entry.id)
+    command("results", store.folder)
+    corrected, own = (
+        evaluate(one.folder / "predictions.json", str(store.folder)) for one in (store, fresh)
+    )
+    assert (corrected.summary["AP"], own.summary["AP"]) == pytest.approx((100, 50))
+    assert "not the model's own score" in corrected.notes[0] and not own.notes
