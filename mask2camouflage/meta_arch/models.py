@@ -41,7 +41,7 @@ def objects_per_photo(records: Sequence[Record], device: torch.device) -> float:
 
 
 class Segmenter(Network):
-    """Takes Detectron2's records. Gives losses, or "instances" and "foreground" for each."""
+    """Takes Detectron2's records. Gives losses, or "instances", "foreground" and "crowded"."""
 
     def __init__(self, cfg: CfgNode) -> None:
         backbone = build_backbone(cfg)
@@ -103,7 +103,11 @@ class Segmenter(Network):
         ]
         photos = [self._prepared(record) for record in inputs]
         return [
-            {"instances": to_instances(found), "foreground": found.foreground}
+            {
+                "instances": to_instances(found),
+                "foreground": found.foreground,
+                "crowded": found.crowded,
+            }
             for found in self.pipeline.detect(self.outputs, photos, sizes, self.threshold)
         ]
 

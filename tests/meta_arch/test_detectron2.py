@@ -92,6 +92,13 @@ def test_detectron2s_score_threshold_takes_effect(overfitted):
     assert len(kept) == (everything > 0.5).sum() < len(everything)
 
 
+def test_a_crowd_is_told_under_detectron2s_tools_too(tiny_weights):
+    for limit, crowded in ((10, False), (1, True)):
+        options = ["MODEL.WEIGHTS", f"mask2camouflage://{tiny_weights}"]
+        cfg = detectron2_config(TINY, [*options, "TEST.DETECTIONS_PER_IMAGE", limit])
+        assert DefaultPredictor(cfg)(PHOTO[:, :, ::-1])["crowded"] is crowded
+
+
 def test_unset_weights_are_an_error_at_prediction_and_evaluation(overfitted, scenes, tmp_path):
     state = read_weights(overfitted[0] / "model_final.pth").tensors
     torch.save(
