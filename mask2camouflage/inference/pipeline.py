@@ -61,7 +61,6 @@ def looks_at_once(device: torch.device) -> int:
 
 
 def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
-    check_choice("TEST.PRECISION", cfg.TEST.PRECISION, ["float32", "auto"])
     # Emulated bfloat16 is far slower than float32.
     native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if cfg.TEST.PRECISION == "auto" and native else None
@@ -70,6 +69,7 @@ def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
 class Pipeline:
     def __init__(self, cfg: CfgNode, size_divisibility: int) -> None:
         keys = cfg.TEST
+        check_choice("TEST.PRECISION", keys.PRECISION, ["float32", "auto"])
         if keys.SMALLEST < 0:
             raise InputError(f"the smallest object must have a length, not {keys.SMALLEST} pixels")
         self.cfg = cfg.clone()

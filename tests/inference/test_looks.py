@@ -204,6 +204,11 @@ def test_looks_in_batches_as_on_a_gpu_give_each_photo_its_own_result(monkeypatch
         assert all(map(torch.equal, found[:5], expected[:5]))
 
 
+def test_an_unknown_precision_is_refused_before_any_work():
+    with pytest.raises(InputError, match=r"TEST\.PRECISION"):
+        pipeline_with(PRECISION="float16")
+
+
 def test_scores_do_not_depend_on_the_callers_precision():
     class Whole:
         def __call__(self, images):
