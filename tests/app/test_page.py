@@ -239,6 +239,19 @@ def test_dropping_stopping_and_continuing(serve, card, visit):
     assert len(app.rows()) == 12 and app.loaded == [("gated", 25)]
 
 
+def test_a_result_folder_within_a_chosen_folder_is_left_out(serve, card, visit, tmp_path):
+    chosen = tmp_path / "chosen"
+    (chosen / "out" / "overlays").mkdir(parents=True)
+    (chosen / "out" / "predictions.json").write_text("{}")
+    for number, name in enumerate(["a.png", "out/overlays/a.png"]):
+        (chosen / name).write_bytes((card / "one.png").read_bytes() + bytes([number]))
+    app = serve()
+    page = visit(app)
+    page.set_input_files("#folder-chooser", chosen)
+    expect(page.locator("#job-text")).to_contain_text("Looked at 1 file")
+    assert len(app.rows()) == 1
+
+
 def test_an_edited_table_is_noted_and_the_current_one_downloads(app, visit):
     (app.folder / "photos.csv").write_text("my notes")
     app.call("decide", **app.seen("one.png"), action="empty")

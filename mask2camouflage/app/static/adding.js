@@ -7,6 +7,7 @@ import { library, onChange, sync } from "./library.js";
 import { modelChoice } from "./model.js";
 
 const NAMED = 3; // Files of one kind that a message spells out.
+const OUR_FOLDERS = ["overlays", "masks", "foreground", "exports"];
 let copying = null; // {done, total, stopper}
 let leftOut = "";
 let dismissed = 0; // The round whose last word was read.
@@ -88,10 +89,18 @@ async function copy(files, drop) {
   });
 }
 
+// A dropped card may hold a result folder, whose pictures would count each animal again.
+function withoutResults(given) {
+  const ours = given
+    .filter(([name]) => name.endsWith("/predictions.json"))
+    .flatMap(([name]) => OUR_FOLDERS.map((kind) => name.replace(/[^/]*$/, `${kind}/`)));
+  return given.filter(([name]) => !ours.some((folder) => name.startsWith(folder)));
+}
+
 // Each of `given` is a name, with its folders, and a File.
 async function add(given) {
   if (copying) return toast("Wait until the files in hand are copied, then add these.", true);
-  const visible = given.filter(([name]) => !isHidden(name));
+  const visible = withoutResults(given).filter(([name]) => !isHidden(name));
   const files = visible.filter(([name]) => isMedia(name));
   const others = visible.map(([name]) => name).filter((name) => !isMedia(name));
   leftOut = others.length ? `Skipped, as neither photo nor clip: ${some(others, ", ")}` : "";
