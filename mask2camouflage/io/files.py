@@ -45,6 +45,11 @@ def scratch_for(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def wait_for_disk(path: Path) -> None:
+    with path.open("rb+") as written:  # Windows syncs only a file that is open for writing.
+        os.fsync(written.fileno())
+
+
 @contextmanager
 def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only once it is fully written.
@@ -54,8 +59,7 @@ def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
     with scratch_for(path) as scratch:
         yield scratch
         if durable:
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
+            wait_for_disk(scratch)
         scratch.replace(path)
 
 

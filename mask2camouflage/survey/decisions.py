@@ -2,10 +2,12 @@
 
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 
 from ..errors import InputError
+from ..io.files import wait_for_disk
 from ..io.journal import Line
 from .bundles import measured, writing_bundle
 from .checked import CheckedSet
@@ -142,6 +144,9 @@ class Decisions:
             entry = self.store.entry(entry_id)
             if entry.failed:
                 raise InputError(f"{entry.place.path}: could not be read, so cannot be checked")
+            # A decision must not outlive, in a power cut, the result that it refers to.
+            with suppress(PermissionError):  # Another account's file, which we cannot sync.
+                wait_for_disk(self.store.bundle(entry.outcome.bundle).path)
             least = entry.threshold if threshold is None else threshold
             marks = {
                 mark.id: mark

@@ -1,6 +1,7 @@
 """People's decisions."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -161,3 +162,10 @@ def test_training_reads_the_decisions_and_no_guess(store):
     assert [row["name"] for row in dataset.categories] == ["owl"] and len(dataset.annotations) == 1
     decide.mark_empty(b.id)
     assert not load(str(store.folder)).annotations
+
+
+def test_a_decision_waits_for_its_result_to_reach_the_disk(store, monkeypatch):
+    synced, entry = [], store.entries()[0]
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.fstat(file).st_ino))
+    Decisions(store).confirm(entry.id)
+    assert synced[0] == store.bundle(entry.outcome.bundle).path.stat().st_ino
