@@ -10,6 +10,8 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from .boxes import Box
 from .finds import DUPLICATE_OVERLAP, LIKELY, Find, distinct, worthwhile
 from .hints import Hint, strength_at
@@ -27,8 +29,10 @@ PLAIN, DOMINANT = 0.15, 0.35
 WEAK_HINT = 2.9  # Half of the empty photos give a stronger one.
 STRONG_HINT = 4.5  # Few empty photos give one, so each is followed.
 TILES_PER_MISS = 4  # A search gives up weak hints after one miss for this many tiles.
-# A tile's and the closer look's hints add up to this where an object is as likely as not.
-EVEN_ODDS, ODDS_SCALE = 9.8, 1.5
+# A tile's and the closer look's hints add up to this where an object is as likely as not, for
+# photos of these areas. A larger photo has more places that happen to look like an animal.
+PHOTO_AREAS, EVEN_ODDS = (6e6, 12e6), (9.8, 11.0)
+ODDS_SCALE = 1.5
 UNCHECKED = 0.45  # The weight of a tile's find that no closer look has seen: never a likely object.
 
 SURROUNDINGS = 1.8  # A closer look's side, in lengths of its object.
@@ -131,7 +135,7 @@ def _follow_hints(
         look, before = (yield from _zoom(frame, bounds, least)), finds
         examined.append(look.window)
         # In a crowd one more object is no surprise, so it needs no more proof than in any photo.
-        trust = _in_full if crowd else _by_hints(hints, look)
+        trust = _in_full if crowd else _by_hints(frame, hints, look)
         finds = merge_closer(finds, worthwhile(look.finds), look.window, trust)
         misses -= not (crowd or any(x.score >= LIKELY for x in finds if x not in before))
     return distinct(find.weighted(UNCHECKED) if find.unchecked else find for find in finds)
@@ -169,11 +173,12 @@ def _in_full(find: Find, wider: Find | None) -> float:
     return 1.0
 
 
-def _by_hints(earlier: Sequence[Hint], look: Look) -> Trust:
+def _by_hints(frame: Box, earlier: Sequence[Hint], look: Look) -> Trust:
     """A search picks the most object-like places of a photo, so most that it picks are false."""
+    even = float(np.interp(frame.area, PHOTO_AREAS, EVEN_ODDS))
 
     def trust(find: Find, _: Find | None) -> float:
         strength = strength_at(find.bounds, earlier) + strength_at(find.bounds, look.hints)
-        return 1 / (1 + math.exp((EVEN_ODDS - strength) / ODDS_SCALE))
+        return 1 / (1 + math.exp((even - strength) / ODDS_SCALE))
 
     return trust
