@@ -21,10 +21,14 @@ _registered: set[str] = set()  # The names that are ours, not the user's own.
 
 def _set_classes(name: str, classes: Classes) -> None:
     # Metadata refuses a new value, but the files, or $DETECTRON2_DATASETS, may have changed.
-    vars(MetadataCatalog.get(name)).update(
-        thing_classes=[label for _, label in classes],
-        thing_dataset_id_to_contiguous_id={number: n for n, (number, _) in enumerate(classes)},
-    )
+    metadata = MetadataCatalog.get(name)
+    fields = {
+        "thing_classes": [label for _, label in classes],
+        "thing_dataset_id_to_contiguous_id": {number: n for n, (number, _) in enumerate(classes)},
+    }
+    for stale in fields.keys() & metadata.as_dict():
+        delattr(metadata, stale)
+    metadata.set(**fields)
 
 
 def _read(name: str, for_scoring: bool) -> tuple[list[Record], Classes]:
