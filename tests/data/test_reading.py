@@ -11,6 +11,8 @@ import pytest
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from PIL import Image
 from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 from support import (
     TINY,
     command,
@@ -266,10 +268,16 @@ def test_every_kind_of_annotation_trains_and_scores_with_its_own_ids(ids, tiny_w
         "OUTPUT_DIR",
         tmp_path / "out",
     )
-    assert 0 <= scores[file]["segm"]["AP"] <= 100
     (results,) = (tmp_path / "out").glob("inference/*/coco_instances_results.json")
     found = {record["category_id"] for record in json.loads(results.read_text())}
     assert found and found <= set(ids)
+    truth = COCO()
+    truth.dataset = load(file).coco()
+    truth.createIndex()
+    records = [{k: v for k, v in x.items() if k != "bbox"} for x in json.loads(results.read_text())]
+    scorer = COCOeval(truth, truth.loadRes(records), "segm")
+    scorer.evaluate(), scorer.accumulate(), scorer.summarize()
+    assert scores[file]["segm"]["AP"] == pytest.approx(100 * scorer.stats[0], abs=1e-3)
     predictor = Predictor(tmp_path / "out" / "model_final.pth", threshold=0)
     assert predictor.categories == [(number, f"kind {number}") for number in ids]
     assert {record["category_id"] for record in predictor(PHOTO).to_coco()} <= set(ids)
