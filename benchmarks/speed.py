@@ -26,6 +26,7 @@ ROWS: dict[str, tuple[Callable[[w.Setting], w.Work], str]] = {
     "R50": (partial(w.predict, "R50"), "peer"),
     "dinov2_small": (partial(w.predict, "dinov2_small"), "peer"),
     "dinov2_base": (partial(w.predict, "dinov2_base"), "peer"),
+    "dinov2_large": (partial(w.predict, "dinov2_large"), "peer"),
     "dinov2_small_photos": (partial(w.real_photos, "dinov2_small"), "peer"),
     "dinov2_base_photos": (partial(w.real_photos, "dinov2_base"), "peer"),
     "peer_step": (w.peer_train, "peer_step"),
