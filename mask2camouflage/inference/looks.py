@@ -31,7 +31,7 @@ STRONG_HINT = 4.5  # Few empty photos give one, so each is followed.
 TILES_PER_MISS = 4  # A search gives up weak hints after one miss for this many tiles.
 # A tile's and the closer look's hints add up to this where an object is as likely as not, for
 # photos of these areas. A larger photo has more places that happen to look like an animal.
-PHOTO_AREAS, EVEN_ODDS = (6e6, 12e6), (9.8, 11.0)
+PHOTO_AREAS, EVEN_ODDS = (6e6, 12e6), (9.8, 10.4)
 ODDS_SCALE = 1.5
 UNCHECKED = 0.45  # The weight of a tile's find that no closer look has seen: never a likely object.
 
