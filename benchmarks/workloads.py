@@ -41,8 +41,10 @@ class Setting:
 
     def config(self, name: str) -> Any:
         options = ["MODEL.TRUNK.PRETRAINED", False, "MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP", self.op]
-        options += ["INPUT.MIN_SIZE_TEST", self.longest, "INPUT.MAX_SIZE_TEST", self.longest]
-        return prediction_config(read_config(model_zoo.get_config_file(name)), options)
+        content = read_config(model_zoo.get_config_file(name))
+        if not content["INPUT"].get("SQUARE_SIZE"):
+            options += ["INPUT.MIN_SIZE_TEST", self.longest, "INPUT.MAX_SIZE_TEST", self.longest]
+        return prediction_config(content, options)
 
     def masks(self, side: int) -> torch.Tensor:
         labels = torch.from_numpy(make_scene(0, side, side)[1]).to(self.device)
