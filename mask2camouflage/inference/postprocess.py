@@ -62,23 +62,21 @@ class Postprocessor:
         if self.split_parts:
             logits, likelihoods = _with_parts_split(logits, likelihoods)
         masks = logits > 0
-        inside = masks.float()
+        inside, presence = masks.float(), likelihoods.sum(1)[:, None, None]
+        dense = working(outputs["foreground_logits"]) if "foreground_logits" in outputs else None
 
         # The released score: the class's probability times the mean probability inside the mask.
         extent = inside.sum((1, 2)) + 1e-6
-        if self.expected_iou and "foreground_logits" in outputs:
+        if self.expected_iou and dense is not None:
             # Count foreground that no query claims as missed, and the mean is an expected IoU.
-            dense = working(outputs["foreground_logits"])[0].sigmoid()
-            unclaimed = dense * (1 - (likelihoods.sum(1)[:, None, None] * inside).amax(0))
+            unclaimed = dense[0].sigmoid() * (1 - (presence * inside).amax(0))
             extent += unclaimed.sum() - inside.flatten(1) @ unclaimed.flatten()
         quality = torch.linalg.vecdot(logits.sigmoid().flatten(1), inside.flatten(1)) / extent
         on_host = (masks.cpu().numpy(), likelihoods.cpu().numpy(), quality.tolist())
         finds = [Find.of(window, *query) for query in zip(logits, *on_host, strict=True)]
 
         # A network with no map of its own hints at its likely objects.
-        unlikely = (likelihoods.sum(1) < LIKELY)[:, None, None]
-        evidence = outputs.get("foreground_logits")
-        evidence = logits.masked_fill(unlikely, OUTSIDE) if evidence is None else working(evidence)
+        evidence = logits.masked_fill(presence < LIKELY, OUTSIDE) if dense is None else dense
         coarse = F.adaptive_avg_pool2d(evidence.amax(0)[None], HINT_GRID)[0]
         return Look(window, finds, list(hints_in(coarse.cpu().numpy(), window)))
 
