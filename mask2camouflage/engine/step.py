@@ -18,6 +18,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ..aliases import Record
 from ..errors import InputError
 from ..meta_arch.models import objects_per_photo
+from ..ops.dense import computes_bfloat16
 
 
 def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
@@ -26,10 +27,7 @@ def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
         return None
     if device.type == "cuda":
         return torch.float16
-    # Emulated bfloat16 is far slower than float32.
-    return (
-        torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
-    )
+    return torch.bfloat16 if computes_bfloat16(device) else None
 
 
 def _batches_of(loader: Iterable[list[Record]]) -> Generator[list[Record], None, None]:

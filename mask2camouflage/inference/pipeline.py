@@ -14,6 +14,7 @@ from yacs.config import CfgNode
 
 from ..errors import InputError, check_choice
 from ..modeling.network import Outputs
+from ..ops.dense import computes_bfloat16
 from .boxes import Box
 from .finds import LIKELY, worthwhile
 from .looks import Findings, Planner
@@ -61,9 +62,7 @@ def looks_at_once(device: torch.device) -> int:
 
 
 def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
-    # Emulated bfloat16 is far slower than float32.
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if cfg.TEST.PRECISION == "auto" and native else None
+    return torch.bfloat16 if cfg.TEST.PRECISION == "auto" and computes_bfloat16(device) else None
 
 
 class Pipeline:

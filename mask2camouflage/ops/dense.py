@@ -13,6 +13,11 @@ def eager_cpu(x: Tensor) -> bool:
     return x.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
+def computes_bfloat16(device: torch.device) -> bool:
+    """Whether it is a CPU with bfloat16 of its own. Emulated, that is far slower than float32."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def _onednn_float32(x: Tensor) -> bool:
     return (
         eager_cpu(x)
