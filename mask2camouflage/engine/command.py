@@ -9,7 +9,6 @@ from detectron2.config import CfgNode
 from detectron2.engine import default_argument_parser
 from detectron2.evaluation import verify_results
 from detectron2.utils import comm
-from detectron2.utils.logger import setup_logger
 
 from ..config import IMPORT_HELP, import_modules
 from ..errors import InputError
@@ -19,6 +18,7 @@ from .checkpoint import RunFolder, downloaded_keys_of
 from .datasets import forget_data, scored_sets
 from .launch import launch
 from .run_config import given_config, scoring_config, training_config
+from .run_log import logging_to
 from .scoring import by_set, save_scores
 from .settings import run_settings
 from .trainer import Trainer
@@ -65,29 +65,17 @@ def evaluate(cfg: CfgNode, weights: Weights) -> dict[str, Any]:
     return results
 
 
-def _is_explained(record: logging.LogRecord) -> bool:
-    return bool(record.exc_info and isinstance(record.exc_info[1], InputError))
-
-
-def _start_log(folder: str) -> None:
-    for name in ("detectron2", "fvcore", "mask2camouflage"):
-        setup_logger(folder, comm.get_rank(), name=name)
-    logging.getLogger("detectron2.engine.train_loop").addFilter(
-        lambda record: not _is_explained(record)
-    )
-
-
 def run(args: argparse.Namespace) -> dict[str, Any]:
     import_modules(args.modules)  # A spawned process has not yet.
     if args.eval_only:
         cfg, weights = scoring_config(args)
-        _start_log(cfg.OUTPUT_DIR)
-        return evaluate(cfg, weights)
+        with logging_to(cfg.OUTPUT_DIR):
+            return evaluate(cfg, weights)
     cfg = training_config(args)
     if not args.resume:
         RunFolder(cfg.OUTPUT_DIR).refuse_if_used()  # Before that run's log is touched.
-    _start_log(cfg.OUTPUT_DIR)
-    return Trainer(cfg, args.resume).train()
+    with logging_to(cfg.OUTPUT_DIR):
+        return Trainer(cfg, args.resume).train()
 
 
 def main(argv: list[str] | None = None) -> Any:
