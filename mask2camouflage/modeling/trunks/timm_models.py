@@ -6,6 +6,7 @@ import timm
 from huggingface_hub import constants, try_to_load_from_cache
 
 from ...errors import InputError
+from ...io.hub import switch_telemetry_off
 
 _WEIGHT_FILE = "model.safetensors"
 # How timm's constructors refuse an option or a number of levels.
@@ -22,6 +23,7 @@ def create_model(name: str, pretrained: bool, **options: Any) -> Any:
     if source is None or not source.has_weights:
         raise InputError(f"timm has no weights for {name}; set MODEL.TRUNK.PRETRAINED False")
 
+    switch_telemetry_off()
     cached = source.hf_hub_id and try_to_load_from_cache(source.hf_hub_id, _WEIGHT_FILE)
     if isinstance(cached, str) and not source.hf_hub_filename:
         # Given only the name, timm would ask the hub for news at every start.
