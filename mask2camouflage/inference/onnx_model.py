@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, require
-from ..io.weights import read_description
+from ..io.weights import read_description, refuse_placeholder
 from ..modeling.network import Outputs
 
 
@@ -15,6 +15,9 @@ class OnnxNetwork:
         require("onnxruntime", "running an ONNX file")
         import onnxruntime
 
+        if not path.is_file():
+            raise InputError(f"{path}: no such ONNX file")
+        refuse_placeholder(path)
         onnxruntime.disable_telemetry_events()
         kind = str(device or "").split(":")[0]
         has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
@@ -34,7 +37,7 @@ class OnnxNetwork:
         config = read_description(metadata, path)
         if config is None:
             raise InputError(f"{path}: was not written by `mask2camouflage export`")
-        self.config = config
+        self.config, self.terms = config, metadata.get("terms", "")
         self.size_divisibility = int(metadata["size_divisibility"])
         self.names = [output.name for output in self.session.get_outputs()]
 

@@ -20,6 +20,7 @@ from .tensor_names import to_our_layout
 
 FORMAT_VERSION = 1
 CLASSIFIER = "head.query_decoder.classifier"
+_LFS_POINTER = b"version https://git-lfs"
 
 # NumPy's functions that rebuild its objects. Their modules differ between its versions.
 _NUMPY: dict[tuple[str, str], Any] = {
@@ -81,8 +82,19 @@ def read_description(fields: Mapping[str, Any], path: Path) -> dict[str, Any] | 
             f"{path}: is in format {fields['format_version']}, and this release reads format "
             f"{FORMAT_VERSION}. Upgrade mask2camouflage"
         )
-    description: dict[str, Any] = json.loads(fields["config"])
+    try:
+        description: dict[str, Any] = json.loads(fields["config"])
+        list(description["MODEL"]["CLASSES"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: its description of its network is damaged") from error
     return description
+
+
+def refuse_placeholder(path: Path) -> None:
+    """A clone without Git LFS has a few lines of text in each large file's place."""
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(f"{path}: only points to the weights; run `git lfs pull` beside it")
 
 
 def _read_file(path: Path) -> Any:
@@ -102,6 +114,9 @@ def read_weights(path: Path) -> Weights:
     """A .safetensors file, a torch checkpoint, or one of Detectron2's .pkl files."""
     if not path.is_file():
         raise InputError(f"{path}: no such weight file")
+    if path.suffix == ".onnx":
+        raise InputError(f"{path}: an ONNX file only predicts; this needs the model's weight file")
+    refuse_placeholder(path)
     try:
         content = _read_file(path)
     except Exception as error:  # Each reader has its own many ways to fail on a damaged file.
@@ -120,7 +135,9 @@ def read_weights(path: Path) -> Weights:
         if isinstance(value, Tensor | np.ndarray)
     }
     extras = content if key else {}
-    return Weights(path, tensors, read_description(extras, path), extras.get("terms", ""), extras)
+    return Weights(
+        path, tensors, read_description(extras, path), str(extras.get("terms", "")), extras
+    )
 
 
 def write_weights(
