@@ -12,7 +12,8 @@ from mask2camouflage.errors import run_command
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--config-file", help="a model's name, config or weight file; by default dinov2_small"
+        "--config-file",
+        help="a model's name, config, file, folder or hf:// address; by default dinov2_small",
     )
     source = parser.add_mutually_exclusive_group()
     source.add_argument(

@@ -11,8 +11,10 @@ from detectron2.utils import comm
 from detectron2.utils.file_io import PathHandler, PathManager
 from iopath.common.event_logger import EventLogger
 
-from .config.zoo import SCHEME, weights_file
+from .config.zoo import SCHEME
+from .io import hub
 from .io.files import atomic, cache_dir, digest, stamp
+from .io.model_files import locate
 from .io.weights import fitted, read_weights
 
 # The stock training loader's class histogram uses this alias, which NumPy has removed.
@@ -34,12 +36,12 @@ class _SafetensorsHandler(PathHandler):
     """The stock checkpointer reads torch files only, so it gets a converted copy."""
 
     def _get_supported_prefixes(self) -> list[str]:
-        return [SCHEME, _SHORTENED_SCHEME]
+        return [SCHEME, _SHORTENED_SCHEME, hub.SCHEME]
 
     def _get_local_path(self, path: str, **_: Any) -> str:
         if not path.startswith(SCHEME):
             path = path.replace(_SHORTENED_SCHEME, f"{SCHEME}/", 1)
-        weights = read_weights(weights_file(path))
+        weights = read_weights(locate(path))
         copy = cache_dir() / "weights" / f"{digest(stamp(weights.path))}.pth"
         if not copy.exists():
             with atomic(copy) as scratch:

@@ -10,8 +10,11 @@ from ..config.zoo import DEFAULT_MODEL
 if TYPE_CHECKING:
     from ..inference.predictor import Predictor
 
-MODEL_HELP = "a name such as dinov2_base, a config, or a .safetensors, .pth or .onnx file"
-WEIGHTS_HELP = "a weight file for that name or config"
+MODEL_HELP = (
+    "a name such as dinov2_base, a config, a .safetensors, .pth or .onnx file, a run's folder, "
+    "or hf://OWNER/REPO[@REVISION][/FILE]"
+)
+WEIGHTS_HELP = "a weight file, run's folder or hf:// address for that name or config"
 DATA_HELP = (
     "a folder or zip (masks, COCO, LabelMe, YOLO, object-free photos, checked results), "
     "a COCO file, or a name such as nc4k_test"
@@ -31,7 +34,7 @@ def add_model_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--model", help=f"{MODEL_HELP}; default: {DEFAULT_MODEL}")
     command.add_argument("--weights", help=WEIGHTS_HELP)
     command.add_argument(
-        "--device", help="cpu, cuda, cuda:1, ...; default: the GPU if there is one"
+        "--device", help="cpu, cuda, cuda:1, mps, ...; default: the GPU if there is one"
     )
     add_search_arguments(command)
 

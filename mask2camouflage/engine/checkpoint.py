@@ -17,9 +17,11 @@ from detectron2.utils.file_io import PathManager
 from torch import nn
 
 from ..config import describe
-from ..config.zoo import SCHEME, weights_file
+from ..config.zoo import SCHEME
 from ..errors import InputError
 from ..io.files import atomic
+from ..io.hub import is_address
+from ..io.model_files import locate
 from ..io.tensor_names import to_our_layout
 from ..io.weights import (
     Weights,
@@ -35,9 +37,9 @@ _PERIODIC = re.compile(r"model_\d+\.pth")
 
 
 def fetch_weights(name: str) -> Weights:
-    """MODEL.WEIGHTS: a path, a shipped model, or an address that Detectron2 can fetch."""
-    remote = "://" in name and not name.startswith(SCHEME)
-    weights = read_weights(Path(PathManager.get_local_path(name)) if remote else weights_file(name))
+    """MODEL.WEIGHTS: whatever `locate` finds, or an address that Detectron2 can fetch."""
+    remote = "://" in name and not (name.startswith(SCHEME) or is_address(name))
+    weights = read_weights(Path(PathManager.get_local_path(name)) if remote else locate(name))
     if "conv1_w" in weights.tensors:  # Caffe2's names, as in Detectron2's ImageNet ResNets.
         blobs = {
             key: blob for key, blob in weights.tensors.items() if not key.endswith("_momentum")

@@ -7,8 +7,9 @@ from detectron2.config import CfgNode, get_cfg
 
 from ..config import detectron2_config
 from ..config.sections import nested
-from ..config.zoo import find_config
+from ..config.zoo import DEFAULT_MODEL, find_config
 from ..errors import InputError
+from ..inference.loading import names_weights
 from ..io.weights import Weights
 from .checkpoint import RunFolder, fetch_weights
 from .optimizer import follow_batch_size
@@ -23,16 +24,31 @@ def _options(args: argparse.Namespace) -> dict[str, str]:
     return dict(zip(options[::2], options[1::2], strict=False))
 
 
-def given_config(args: argparse.Namespace, saved: Settings | None = None) -> CfgNode:
-    """The config file, the KEY VALUE options and the flags that name data."""
-    if not args.config_file:
+def _config_and_options(args: argparse.Namespace) -> tuple[str, list[str]]:
+    """To be scored, a saved model needs no config: its own settings replace the default one's."""
+    name, options = args.config_file, list(args.opts or [])
+    weights = _options(args).get("MODEL.WEIGHTS")
+    if names_weights(name, weights):
+        if weights or not args.eval_only:
+            raise InputError(
+                f"{name}: is a trained model. Give a config as --config-file, and the model to "
+                "start from or to score as MODEL.WEIGHTS"
+            )
+        return DEFAULT_MODEL, [*options, "MODEL.WEIGHTS", name]
+    if not (name or (weights and args.eval_only)):
         raise InputError(
             "give a config, such as --config-file configs/mask2camouflage/dinov2_small.yaml"
         )
+    return name or DEFAULT_MODEL, options
+
+
+def given_config(args: argparse.Namespace, saved: Settings | None = None) -> CfgNode:
+    """The config file, the KEY VALUE options and the flags that name data."""
+    name, pairs = _config_and_options(args)
     if args.batch_size is not None and args.batch_size < 1:
         raise InputError("--batch-size must be at least 1")
     options = _options(args)
-    cfg = detectron2_config(find_config(args.config_file), args.opts or [], saved)
+    cfg = detectron2_config(find_config(name), pairs, saved)
     if args.train_data:
         cfg.DATASETS.TRAIN = tuple(args.train_data)
     if args.test_data:
@@ -89,7 +105,7 @@ def _means_the_run(cfg: CfgNode, checkpoint: Weights, args: argparse.Namespace) 
     if args.resume:
         return True
     began = flattened(run_settings(checkpoint)).get("MODEL.WEIGHTS")
-    if "MODEL.WEIGHTS" in _options(args) or cfg.MODEL.WEIGHTS not in ("", began):
+    if "MODEL.WEIGHTS" in _config_and_options(args)[1][::2] or cfg.MODEL.WEIGHTS not in ("", began):
         return False
     if cfg.MODEL.WEIGHTS and get_cfg().OUTPUT_DIR == cfg.OUTPUT_DIR:
         raise InputError(

@@ -18,7 +18,7 @@ from ..io.photos import PhotoLike, read_photo
 from ..modeling.fast.forms import fast_form
 from ..modeling.network import Outputs
 from ..ops.memory import reuse_freed_memory
-from .loading import choose_device, load_network, resolve_model
+from .loading import choose_device, load_network, model_file, resolve_model
 from .pipeline import Pipeline, Prepared, half_precision, looks_at_once
 from .result import Result
 
@@ -26,9 +26,9 @@ from .result import Result
 class Predictor:
     """`Predictor()("owl.jpg")` gives a `Result`, and a list gives a list.
 
-    model: a name such as "dinov2_base", a config file, a weight file that describes itself, or an
-        ONNX file from `mask2camouflage export`. By default, "dinov2_small".
-    weights: a weight file for that name or config.
+    model: a name such as "dinov2_base", a config file, a weight file that describes itself, a
+        run's folder, "hf://owner/repo", or what `export` wrote. By default, "dinov2_small".
+    weights: a weight file, run's folder or address for that name or config.
     threshold: the lowest score to return. At 0, the result is all that the evaluator scores.
     device: by default the GPU if there is one.
     options: config overrides, as KEY, VALUE, KEY, VALUE.
@@ -53,11 +53,10 @@ class Predictor:
             options = [*options, "TEST.SMALLEST", round(smallest)]
         self.threshold = threshold
         self.network: Callable[[Tensor], Outputs]
+        model = model_file(model, weights) or model
         if str(model).endswith(".onnx"):
             from .onnx_model import OnnxNetwork
 
-            if weights:
-                raise InputError(f"{model}: an ONNX file holds its own weights")
             self.source = Path(str(model))
             self.network = onnx = OnnxNetwork(self.source, device)
             self.config = prediction_config(onnx.config, options, model)
