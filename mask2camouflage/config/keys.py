@@ -29,6 +29,13 @@ NETWORK_KEYS: dict[str, Any] = {
             # The rank of new adapters. Those in the weights keep theirs.
             "ADAPTER_RANK": 16,
         },
+        "PYRAMID": {
+            # Make four levels from a ViT's one, with these channels, finest first; [] for none.
+            # SFA is no wider than its level.
+            "CHANNELS": [],
+            # What the trunk's level is narrowed to first.
+            "WIDTH": 128,
+        },
         "VIEWS": {
             # The 0.5x ("local") and the 1.5x ("global") view, beside the 1.0x one.
             "SMALL": True,
@@ -66,6 +73,8 @@ NETWORK_KEYS: dict[str, Any] = {
         "STANET": {
             "TFA": True,
             "CFIU": True,
+            # Give the decoder's last steps the photo's own pixels, which a ViT's levels lack.
+            "PIXELS": False,
             "CAPSULE_TYPES": 16,
             "CAPSULE_NEIGHBOURHOOD": 3,
             "ROUTING_ITERATIONS": 2,
@@ -77,7 +86,7 @@ NETWORK_KEYS: dict[str, Any] = {
         "SQUARE_SIZE": 0,
     },
     "TEST": {
-        # With the light decoder, weigh scores by a mask's expected IoU, not its mean probability.
+        # With the light decoder or STANet, score a mask's expected IoU, not its mean probability.
         "EXPECTED_IOU_SCORES": False,
         # Drop repeats of an object even at threshold 0, which is what the evaluator sees.
         "DROP_DUPLICATES": False,

@@ -41,7 +41,7 @@ class FAMBackbone(MultiViewBackbone, Backbone):
         return shape_specs(super().output_shape())
 
     def forward(self, images: Tensor) -> Any:
-        return dict(zip(self.trunk.level_names(), super().forward(images), strict=True))
+        return dict(zip(self.level_names, super().forward(images), strict=True))
 
 
 def shape_specs(levels: dict[str, Any]) -> dict[str, ShapeSpec]:

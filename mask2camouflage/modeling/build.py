@@ -16,6 +16,7 @@ from .backbone import MultiViewBackbone
 from .mask2camouflage.class_reader import ClassReader
 from .network import Network
 from .registries import BACKBONES, FUSIONS, HEADS, NETWORKS, TRUNKS, Builder, Registry
+from .simple_pyramid import STRIDES, SimplePyramid
 from .trunks import PatchTrunk, PyramidTrunk, TimmTrunk, Trunk
 
 
@@ -76,12 +77,31 @@ def build_trunk(cfg: CfgNode) -> Trunk:
     return trunk
 
 
+def _pyramid(cfg: CfgNode, trunk: Trunk) -> SimplePyramid | None:
+    keys = cfg.MODEL.PYRAMID
+    if not keys.CHANNELS:
+        return None
+    if len(trunk.channels) > 1:
+        raise InputError(
+            f"MODEL.PYRAMID is for a trunk with one level, and this one has {len(trunk.channels)}. "
+            "Set MODEL.PYRAMID.CHANNELS to [], or for a ViT set MODEL.TRUNK.BLOCKS"
+        )
+    if len(keys.CHANNELS) != len(STRIDES) or min(keys.WIDTH, *keys.CHANNELS) < 1:
+        raise InputError(
+            f"MODEL.PYRAMID needs a WIDTH and {len(STRIDES)} CHANNELS above 0, "
+            f"not {keys.WIDTH} and {keys.CHANNELS}"
+        )
+    return SimplePyramid(trunk.channels[0], keys.WIDTH, keys.CHANNELS)
+
+
 def backbone_arguments(cfg: CfgNode) -> dict[str, Any]:
     keys = cfg.MODEL.VIEWS
     views = ["large"] * keys.LARGE + ["middle"] + ["small"] * keys.SMALL
     build_fusion = FUSIONS.get(keys.FUSION)
+    trunk = build_trunk(cfg)
     return {
-        "trunk": build_trunk(cfg),
+        "trunk": trunk,
+        "pyramid": _pyramid(cfg, trunk),
         "views": views,
         "fusion": lambda level: build_fusion(cfg, level, views),
         "feed_large": keys.FEED_LARGE,

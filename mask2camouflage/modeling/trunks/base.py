@@ -1,6 +1,6 @@
 """What every trunk is: an image in, one feature map a level out."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, Self
 
 from torch import Tensor
@@ -8,6 +8,11 @@ from torch import Tensor
 from ..layers import Recomputable
 
 Features = dict[str, Tensor]
+
+
+def names_by_stride(strides: Sequence[int]) -> list[str]:
+    """As Detectron2 names a ResNet's levels: "res2" has stride 4."""
+    return [f"res{stride.bit_length() - 1}" for stride in strides]
 
 
 class Trunk(Recomputable):
@@ -29,8 +34,7 @@ class Trunk(Recomputable):
         self.cache: Callable[[Tensor], Features] | None = None
 
     def level_names(self) -> list[str]:
-        """As Detectron2 names a ResNet's: "res2" has stride 4."""
-        return [f"res{stride.bit_length() - 1}" for stride in self.strides]
+        return names_by_stride(self.strides)
 
     def frozen_names(self) -> list[str]:
         """The keys of `frozen_features`."""
