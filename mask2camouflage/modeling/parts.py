@@ -35,7 +35,10 @@ def _papers_fam(cfg: CfgNode, level: Level, views: Sequence[str]) -> nn.Module:
 
 @FUSIONS.register(name="sfa")
 def _sfa(cfg: CfgNode, level: Level, views: Sequence[str]) -> nn.Module:
-    return ComposedSFA(level.channels, cfg.MODEL.VIEWS.WIDTH, views, level.coarsest)
+    width = cfg.MODEL.VIEWS.WIDTH
+    if cfg.MODEL.PYRAMID.CHANNELS:
+        width = min(width, level.channels)
+    return ComposedSFA(level.channels, width, views, level.coarsest)
 
 
 @PIXEL_DECODERS.register(name="deformable")
@@ -91,7 +94,8 @@ def _mask2camouflage_head(cfg: CfgNode, levels: Levels) -> nn.Module:
 def _stanet_head(cfg: CfgNode, levels: Levels) -> nn.Module:
     keys = cfg.MODEL.STANET
     multiple = 2 * TOKEN_STRIDE  # The 0.5x view needs whole tokens too.
-    if cfg.INPUT.SQUARE_SIZE % multiple or cfg.INPUT.TRAIN_SIZE % multiple:
+    uneven = cfg.INPUT.SQUARE_SIZE % multiple or cfg.INPUT.TRAIN_SIZE % multiple
+    if uneven and not cfg.MODEL.PYRAMID.CHANNELS:  # A pyramid's tokens follow the trunk's patches.
         raise InputError(
             f"STANet needs INPUT.SQUARE_SIZE and INPUT.TRAIN_SIZE in multiples of {multiple}"
         )
@@ -101,6 +105,4 @@ def _stanet_head(cfg: CfgNode, levels: Levels) -> nn.Module:
         keys.ROUTING_ITERATIONS,
         keys.ROUTING_INVERSE_TEMPERATURE,
     )
-    width = next(iter(levels.values())).channels
-    strides = [level.stride for level in levels.values()]
-    return STANetHead(width, strides, routing if keys.TFA else None, keys.CFIU)
+    return STANetHead(list(levels.values()), routing if keys.TFA else None, keys.CFIU, keys.PIXELS)

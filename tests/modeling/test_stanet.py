@@ -19,7 +19,7 @@ from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.modeling.build import build_network
 from mask2camouflage.modeling.fast.forms import fast_form, plain_form
 from mask2camouflage.modeling.fast.sfa import ComposedSFA
-from mask2camouflage.modeling.network import Target
+from mask2camouflage.modeling.network import Level, Target
 from mask2camouflage.modeling.stanet.capsules import CapsuleBranch, RoutingSettings
 from mask2camouflage.modeling.stanet.head import (
     ChannelFeatureInteraction,
@@ -192,7 +192,9 @@ def test_cfiu_is_equations_11_to_14():
 
 
 def test_decoder_runs_from_coarse_to_fine():
-    head = randomise(STANetHead(8, [2, 4, 8], ROUTING, cfiu=True)).eval()
+    head = randomise(
+        STANetHead([Level(8, stride) for stride in (2, 4, 8)], ROUTING, cfiu=True)
+    ).eval()
     f1, f2, f3 = (torch.randn(1, 8, side, side) for side in (16, 8, 4))
     x = head.decode[0](f1 + up(head.decode[1](f2 + up(head.decode[2](head.attend[2](f3)), 8)), 16))
     assert_close(head([f1, f2, f3], None)["foreground_logits"], head.predict(up(x, 32)))

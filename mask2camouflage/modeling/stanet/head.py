@@ -1,6 +1,7 @@
 """STANet's head (section 3.2): Type-Feature Attention, CFIU and the decoder."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from ...ops.dense import Linear
 from ..layers import BatchNorm, Recomputable, cbr, conv, mlp, resize, run_block, to_map, to_tokens
-from ..network import Outputs
+from ..network import Level, Outputs
 from .capsules import CapsuleBranch, RoutingSettings
 
 # Learned positions are stored for the paper's size, and resized for any other.
@@ -104,30 +105,58 @@ class ChannelFeatureInteraction(nn.Module):
         return torch.addcmul(x, joined, shares.to(joined.dtype))
 
 
+class PixelDetail(nn.Module):
+    """The photo's own edges. They stand in for a ResNet's first levels, which a ViT lacks."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.finer = cbr(3, width, 3, stride=2)
+        self.coarser = cbr(width, width, 3, stride=2)
+
+    def forward(self, images: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Maps of `size` and of twice that."""
+        finer = self.finer(resize(images, [4 * side for side in size]))
+        return self.coarser(finer), finer
+
+
 class STANetHead(Recomputable):
     """Without `routing` there is no TFA. Without `cfiu`, a CBR takes each CFIU's place."""
 
     def __init__(
-        self, width: int, strides: Sequence[int], routing: RoutingSettings | None, cfiu: bool
+        self,
+        levels: Sequence[Level],
+        routing: RoutingSettings | None,
+        cfiu: bool,
+        pixels: bool = False,
     ) -> None:
         super().__init__()
+        widths = [level.channels for level in levels]
         self.attend = nn.ModuleList(
-            TypeFeatureAttention(width, 2 * width, stride, routing)
-            if routing and stride >= FIRST_TFA_STRIDE
+            TypeFeatureAttention(width, 2 * width, level.stride, routing)
+            if routing and level.stride >= FIRST_TFA_STRIDE
             else nn.Identity()
-            for stride in strides
+            for width, level in zip(widths, levels, strict=True)
         )
         self.decode = nn.ModuleList(
-            ChannelFeatureInteraction(width) if cfiu else cbr(width, width, 3) for _ in strides
+            ChannelFeatureInteraction(width) if cfiu else cbr(width, width, 3) for width in widths
         )
-        self.predict = nn.Sequential(cbr(width, width // 2, 3), conv(width // 2, 1, 1))
+        self.narrow = nn.ModuleList(
+            nn.Identity() if finer == coarser else conv(coarser, finer, 1)
+            for finer, coarser in pairwise(widths)
+        )
+        finest = widths[0]
+        self.predict = nn.Sequential(cbr(finest, finest // 2, 3), conv(finest // 2, 1, 1))
+        self.detail = PixelDetail(finest) if pixels else None
 
     def forward(self, features: list[Tensor], images: Tensor) -> Outputs:
-        x = None
-        for level in reversed(range(len(features))):
-            attended = run_block(self, self.attend[level], features[level])
-            if x is not None:
-                attended = attended + resize(x, attended.shape[2:]).to(attended.dtype)
-            x = run_block(self, self.decode[level], attended)
-        assert x is not None
-        return {"foreground_logits": self.predict(resize(x, [2 * side for side in x.shape[2:]]))}
+        size = features[0].shape[2:]
+        attended = [run_block(self, *pair) for pair in zip(self.attend, features, strict=True)]
+        if self.detail:
+            detail, finer_detail = self.detail(images, size)
+            attended[0] = attended[0] + detail
+        x = run_block(self, self.decode[-1], attended.pop())
+        for level, own in reversed(list(enumerate(attended))):
+            from_coarser = resize(self.narrow[level](x), own.shape[2:]).to(own.dtype)
+            x = run_block(self, self.decode[level], own + from_coarser)
+        x = resize(x, [2 * side for side in size])
+        return {"foreground_logits": self.predict(x + finer_detail if self.detail else x)}
