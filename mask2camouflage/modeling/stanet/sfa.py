@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...ops.pooling import max_plus_mean_pool
-from ..layers import BatchNorm, cbr, conv, resize, softmax_blend
+from ..layers import BatchNorm, cbr, conv, resize, softmax_blend, to_map, to_tokens
 from ..network import Views
 
 GROUPS = (("large", "middle"), ("large", "middle", "small"), ("middle", "small"))
@@ -44,9 +44,12 @@ class JointAttention(nn.Module):
         self.spatial = conv(2, 1, SPATIAL_KERNEL, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        gate = self.channel(x.mean((2, 3))) + self.channel(x.amax((2, 3)))
-        x = x * gate.sigmoid()[:, :, None, None]
-        return x * self.spatial(torch.stack([x.mean(1), x.amax(1)], 1)).sigmoid()
+        # As tokens, the gradients stay channels-last too, which a CPU is much quicker on.
+        size, tokens = x.shape[2:], to_tokens(x)
+        gate = self.channel(tokens.mean(1)) + self.channel(tokens.max(1).values)
+        tokens = tokens * gate.sigmoid()[:, None]
+        summary = to_map(torch.stack([tokens.mean(2), tokens.max(2).values], 2), size)
+        return to_map(tokens * to_tokens(self.spatial(summary)).sigmoid(), size)
 
 
 class ScaleGroup(nn.Module):
