@@ -27,6 +27,13 @@ def get_config_file(name: str) -> str:
     raise InputError(f"{name}: no such file or model. The models are {', '.join(names())}")
 
 
+def trained_names() -> list[str]:
+    """The models whose trained weights come with the package. Mask2Camouflage's come first."""
+    short = (name.removeprefix("mask2camouflage/") for name in names())
+    sizes = {x: file.stat().st_size for x in short if (file := weights_file(SCHEME + x)).is_file()}
+    return sorted(sizes, key=lambda name: ("/" in name, sizes[name]))
+
+
 def changes_with_shipped_weights(file: Path) -> bool:
     """Whether a config is one of those that are rewritten when a shipped model is replaced."""
     shipped = [path.stem for path in WEIGHTS.glob("*.safetensors")]
@@ -44,4 +51,7 @@ def weights_file(name: str) -> Path:
     if not name.startswith(SCHEME):
         return Path(name)
     name = name.removeprefix(SCHEME)
-    return Path(name) if name.endswith(".safetensors") else WEIGHTS / f"{name}.safetensors"
+    if name.endswith(".safetensors"):
+        return Path(name)
+    # One folder holds them all, so stanet/dinov2_small's is stanet_dinov2_small.safetensors.
+    return WEIGHTS / f"{name.replace('/', '_')}.safetensors"
