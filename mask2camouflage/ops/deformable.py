@@ -27,35 +27,47 @@ def check_backend(backend: str) -> None:
 
 
 def deformable_attention(
-    value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor, backend: str = "portable"
+    value: Tensor,
+    shapes: Shapes,
+    locations: Tensor,
+    weights: Tensor,
+    backend: str = "portable",
+    levels: Tensor | None = None,
 ) -> Tensor:
     """Weighted sums of bilinear samples, zero outside the maps: B x Q x MD.
 
     value: B x T x M x D. shapes: each level's height and width.
     locations: B x Q x M x L x P x 2, as (x, y) with a map spanning [0, 1].
-    weights: B x Q x M x L x P.
+    weights: B x Q x M x L x P. levels: `level_table(shapes)`, if several calls share one.
     """
+    levels = level_table(shapes, value.device) if levels is None else levels
     if backend == "triton":
         from .deformable_triton import fused_sampling
 
-        return fused_sampling(value, level_table(shapes, value.device), locations, weights)
+        return fused_sampling(value, levels, locations, weights)
     sample = {"portable": _embedding_bag, "compiled": _compiled}[backend]
     if torch.compiler.is_exporting():
         sample = _grid_sample
     with torch.autocast(value.device.type, enabled=False):
         dtype = torch.promote_types(value.dtype, torch.float32)
-        sampled = sample(value.to(dtype), shapes, locations.to(dtype), weights.to(dtype))
+        sampled = sample(value.to(dtype), shapes, levels, locations.to(dtype), weights.to(dtype))
     return sampled.to(value.dtype)
 
 
 def level_table(shapes: Shapes, device: torch.device) -> Tensor:
-    """L x 3: each level's height, width and first pixel."""
+    """L x 3: each level's height, width and first pixel.
+
+    It is filled in on the device: a copy from the host would stall a GPU, and break a CUDA graph.
+    """
     starts = accumulate((height * width for height, width in shapes), initial=0)
-    rows = [(*shape, start) for shape, start in zip(shapes, starts, strict=False)]
-    return torch.tensor(rows, device=device)
+    numbers = [x for shape, start in zip(shapes, starts, strict=False) for x in (*shape, start)]
+    cells = [torch.full((), x, dtype=torch.int64, device=device) for x in numbers]
+    return torch.stack(cells).view(-1, 3)
 
 
-def _embedding_bag(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
+def _embedding_bag(
+    value: Tensor, shapes: Shapes, levels: Tensor, locations: Tensor, weights: Tensor
+) -> Tensor:
     """All corners of a head's samples are one bag of rows from a table with a border of zeros."""
     batch, _, heads, depth = value.shape
     queries, points = weights.shape[1], weights.shape[-1]
@@ -66,8 +78,11 @@ def _embedding_bag(value: Tensor, shapes: Shapes, locations: Tensor, weights: Te
         for level, shape in zip(maps, shapes, strict=True)
     ]
     table = torch.cat(bordered, 2)
-    levels = level_table([(height + 3, width + 3) for height, width in shapes], value.device)
-    rows, pitch, start = levels.repeat_interleave(points, 0).int().unbind(1)
+    areas = (levels[:, :2] + 3).prod(1)
+    starts = areas.cumsum(0) - areas
+    layout = torch.stack([levels[:, 0], levels[:, 1], starts])
+    rows, columns, start = layout.int().repeat_interleave(points, 1)
+    pitch = columns + 3
 
     def cell_and_fraction(coordinate: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
         pixels = coordinate.flatten(3) * size + 0.5
@@ -75,8 +90,8 @@ def _embedding_bag(value: Tensor, shapes: Shapes, locations: Tensor, weights: Te
         cell = pixels.detach().floor().nan_to_num_()  # A NaN must reach the loss, not the index.
         return cell.int(), pixels - cell
 
-    column, right = cell_and_fraction(locations[..., 0], (pitch - 3).to(value.dtype))
-    row, below = cell_and_fraction(locations[..., 1], (rows - 3).to(value.dtype))
+    column, right = cell_and_fraction(locations[..., 0], columns.to(value.dtype))
+    row, below = cell_and_fraction(locations[..., 1], rows.to(value.dtype))
     tables = torch.arange(batch * heads, device=value.device, dtype=torch.int32) * table.shape[2]
     corner = row * pitch + column + (start + tables.view(batch, 1, heads, 1))
     lower = weights.flatten(3) * below
@@ -93,7 +108,9 @@ def _embedding_bag(value: Tensor, shapes: Shapes, locations: Tensor, weights: Te
     return sums.view(batch, queries, heads * depth)
 
 
-def _grid_sample(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
+def _grid_sample(
+    value: Tensor, shapes: Shapes, levels: Tensor, locations: Tensor, weights: Tensor
+) -> Tensor:
     """For export: ONNX has GridSample, but turns an embedding bag into a loop."""
     maps = value.permute(0, 2, 3, 1).flatten(0, 1).split([h * w for h, w in shapes], 2)
     grids = (2 * locations - 1).transpose(1, 2).flatten(0, 1).unbind(2)
@@ -106,8 +123,9 @@ def _grid_sample(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tens
     return sums.unflatten(0, (-1, value.shape[2])).flatten(1, 2).transpose(1, 2)
 
 
-def _compiled(value: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
-    levels = level_table(shapes, value.device)
+def _compiled(
+    value: Tensor, shapes: Shapes, levels: Tensor, locations: Tensor, weights: Tensor
+) -> Tensor:
     tensors = (value, levels[:, :2], levels[:, 2], locations, weights)
     return _CompiledOp.apply(*(tensor.contiguous() for tensor in tensors))
 

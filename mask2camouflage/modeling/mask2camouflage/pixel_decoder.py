@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...ops.deformable import Shapes, check_backend, deformable_attention
+from ...ops.deformable import Shapes, check_backend, deformable_attention, level_table
 from ...ops.dense import Linear
 from ..layers import Dropout, Recomputable, conv, mlp, resize, run_block, to_map, to_tokens
 
@@ -31,6 +31,24 @@ class PixelDecoder(Recomputable):
 
     def freeze_unread(self, levels_read: int) -> None:
         """A parameter that never gets a gradient would stall training on several processes."""
+
+
+class TokenGrid(NamedTuple):
+    """Where the encoder's tokens lie. (x, y) is repeated for each sample, flat, so that the
+    arithmetic runs over long rows rather than pairs."""
+
+    shapes: Shapes
+    levels: Tensor
+    centres: Tensor  # Of each token.
+    pixel: Tensor  # The size of one in the sampled level.
+
+
+def token_grid(maps: Sequence[Tensor], heads: int) -> TokenGrid:
+    shapes = [(x.shape[2], x.shape[3]) for x in maps]
+    levels = level_table(shapes, maps[0].device)
+    centres = torch.cat([pixel_centres(x) for x in maps]).repeat(1, heads * len(maps) * POINTS)
+    pixel = 1 / torch.stack([levels[:, 1], levels[:, 0]], 1).float()
+    return TokenGrid(shapes, levels, centres, pixel[:, None].repeat(heads, POINTS, 1).flatten())
 
 
 class DeformableAttention(nn.Module):
@@ -57,21 +75,21 @@ class DeformableAttention(nn.Module):
             (directions[:, None, None] * reach).repeat(1, levels, 1, 1).flatten()
         )
 
-    def forward(self, tokens: Tensor, positions: Tensor, centres: Tensor, shapes: Shapes) -> Tensor:
+    def forward(self, tokens: Tensor, positions: Tensor, grid: TokenGrid) -> Tensor:
         heads, levels, points = self.layout
         queries = tokens + positions
-        sizes = torch.tensor([[[width, height]] for height, width in shapes], device=tokens.device)
-        # Flat, so that the arithmetic runs over long rows rather than pairs.
-        pixel = (1 / sizes).repeat(heads, points, 1).flatten()
-        locations = torch.addcmul(centres, self.offsets(queries).to(centres.dtype), pixel)
-        # Likewise, a softmax over 12 neighbouring numbers is several times slower than across rows.
-        weights = self.weights(queries).view(-1, levels * points).T.softmax(0).T.contiguous()
+        offsets = self.offsets(queries).to(grid.centres.dtype)
+        locations = torch.addcmul(grid.centres, offsets, grid.pixel)
+        logits = self.weights(queries).view(-1, levels * points)
+        # On a CPU, a softmax over 12 neighbouring numbers is several times slower than across rows.
+        weights = logits.T.softmax(0).T.contiguous() if logits.is_cpu else logits.softmax(1)
         sampled = deformable_attention(
             self.value(tokens).unflatten(-1, (heads, -1)),
-            shapes,
+            grid.shapes,
             locations.unflatten(-1, (*self.layout, 2)),
             weights.view(-1, tokens.shape[1], *self.layout),
             self.backend,
+            grid.levels,
         )
         return self.output(sampled)
 
@@ -87,8 +105,8 @@ class EncoderLayer(nn.Module):
         for layer in (self.mlp[0], self.mlp[3]):
             nn.init.xavier_uniform_(layer.get_parameter("weight"))
 
-    def forward(self, tokens: Tensor, positions: Tensor, centres: Tensor, shapes: Shapes) -> Tensor:
-        attended = self.attention(tokens, positions, centres, shapes)
+    def forward(self, tokens: Tensor, positions: Tensor, grid: TokenGrid) -> Tensor:
+        attended = self.attention(tokens, positions, grid)
         tokens = self.attention_norm(tokens + self.dropout(attended))
         return self.mlp_norm(tokens + self.dropout(self.mlp(tokens)))
 
@@ -122,7 +140,7 @@ class DeformablePixelDecoder(PixelDecoder):
 
         self.level_count = len(channels)
         encoded = len(channels) - 1
-        self.samples = heads * encoded * POINTS
+        self.heads = heads
         self.project = nn.ModuleList(normed(inputs, 1, True) for inputs in reversed(channels))
         self.position = nn.ModuleList(
             nn.Conv2d(width, width, 3, padding=1, groups=width) for _ in channels
@@ -147,7 +165,7 @@ class DeformablePixelDecoder(PixelDecoder):
         maps = [project(x) for project, x in zip(self.project, reversed(features), strict=True)]
         positions = [encode(x) for encode, x in zip(self.position, maps, strict=True)]
         coarse = maps[:-1]
-        shapes = [(x.shape[2], x.shape[3]) for x in coarse]
+        grid = token_grid(coarse, self.heads)
         tokens = torch.cat([to_tokens(x) for x in coarse], 1)
         token_positions = torch.cat(
             [
@@ -156,10 +174,9 @@ class DeformablePixelDecoder(PixelDecoder):
             ],
             1,
         )
-        centres = torch.cat([pixel_centres(x) for x in coarse]).repeat(1, self.samples)
         for layer in self.layers:
-            tokens = run_block(self, layer, tokens, token_positions, centres, shapes)
-        parts = tokens.split([height * width for height, width in shapes], 1)
-        levels = [to_map(part, shape) for part, shape in zip(parts, shapes, strict=True)]
+            tokens = run_block(self, layer, tokens, token_positions, grid)
+        parts = tokens.split([height * width for height, width in grid.shapes], 1)
+        levels = [to_map(part, shape) for part, shape in zip(parts, grid.shapes, strict=True)]
         finest = self.smooth(self.lateral(features[0]) + resize(levels[-1], features[0].shape[2:]))
         return PixelFeatures([*levels, finest], positions, self.embed(finest))
