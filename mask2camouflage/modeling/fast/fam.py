@@ -54,11 +54,16 @@ def _windows(length: int) -> list[slice]:
 
 
 class ComposedFAM(GatedFAM, Composed):
-    """After the pooling all is linear but the softmax, and ends in four channels."""
+    """After the pooling all is linear but the softmax, and ends in four channels.
+
+    For a CPU only. A GPU is quick at the wide convolutions, and would idle through the border's
+    many small ones.
+    """
 
     def forward(self, views: Views) -> Tensor:
         middle = views["middle"]
-        if self.plain or torch.compiler.is_exporting() or min(middle.shape[2:]) < PLACES:
+        composes = middle.is_cpu and not (self.plain or torch.compiler.is_exporting())
+        if not composes or min(middle.shape[2:]) < PLACES:
             return super().forward(views)
         return middle * self._fast_gate(views, self.kernels())
 
