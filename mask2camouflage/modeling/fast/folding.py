@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import torch.nn.functional as F
 from timm.layers import freeze_batch_norm_2d
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
@@ -12,7 +13,7 @@ from ..layers import BatchNorm, is_hooked
 
 
 class _FrozenNorm(nn.Module):
-    """Holds a BatchNorm's numbers under their usual names. `_FoldingConv` applies them."""
+    """Holds a BatchNorm's numbers under their names. On a CPU, `_FoldingConv` applies them."""
 
     weight: Tensor
     bias: Tensor
@@ -32,11 +33,18 @@ class _FrozenNorm(nn.Module):
         return weight * scale[:, None, None, None], self.bias - centre * scale
 
     def forward(self, x: Tensor) -> Tensor:
-        return x
+        if x.is_cpu:
+            return x
+        return F.batch_norm(
+            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+        )
 
 
 class _FoldingConv(nn.Conv2d):
-    """Scales its kernel rather than its output, which saves a pass over the activations."""
+    """Scales its kernel rather than its output, which saves a pass over the activations.
+
+    Not on a GPU: it adds a bias in a pass of its own anyway, and folding takes six more launches.
+    """
 
     def __init__(self, conv: Any, norm: _FrozenNorm) -> None:
         super().__init__(**_geometry(conv), device="meta")
@@ -44,6 +52,8 @@ class _FoldingConv(nn.Conv2d):
         self.fold = norm.fold_into  # The norm stays its parent's child, and is saved there.
 
     def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu:
+            return super().forward(x)
         return self._conv_forward(x, *self.fold(self.weight, self.bias))
 
 
