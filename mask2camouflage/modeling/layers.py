@@ -129,4 +129,5 @@ def replace_modules(
 
 
 def is_hooked(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)
+    """Whether it has a hook, or any module in it has."""
+    return any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())

@@ -101,6 +101,9 @@ def test_gca_is_equations_4_to_10(background, shared, gsa):
         )
     assert_close(gca(q, k, v, masks), expected, atol=1e-4, rtol=0)
     assert sum(isinstance(m, Attention) for m in gca.modules()) == 1 + (background and not shared)
+    (fast,) = fast_form(torch.nn.Sequential(gca))
+    assert_close(fast(q, k, v, masks), expected, atol=1e-4, rtol=0)
+    assert sum(isinstance(m, Attention) for m in fast.modules()) == 1
 
 
 def test_deformable_attention_starts_as_deformable_detr():

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from .adapters import merge_adapters
+from .attention import join_branches
 from .folding import fold_batch_norms
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -40,6 +41,7 @@ def fast_form(network: Network, half: torch.dtype | None = None) -> Network:
     """
     merge_adapters(network, half)
     fold_batch_norms(network.eval())
+    join_branches(network)
     network.requires_grad_(False)
     for module in network.modules():
         if isinstance(module, nn.Conv2d):

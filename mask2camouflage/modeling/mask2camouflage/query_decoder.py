@@ -29,7 +29,7 @@ class Attention(nn.Module):
     def forward(
         self, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None = None
     ) -> Tensor:
-        """`visible` is B x Q x T, true where a query may look."""
+        """`visible` is B x (1 or heads) x Q x T, true where a query may look."""
         inputs = zip(
             (queries, keys, values), self.qkv_weight.chunk(3), self.qkv_bias.chunk(3), strict=True
         )
@@ -40,7 +40,7 @@ class Attention(nn.Module):
             q.transpose(1, 2),
             k.transpose(1, 2),
             v.transpose(1, 2),
-            None if visible is None else visible[:, None],
+            visible,
             scale=CONCENTRATION if self.global_shift else None,
         )
         if self.global_shift:
@@ -59,7 +59,8 @@ class DecoderSettings:
     self_gsa: bool
 
 
-def _or_everything(visible: Tensor) -> Tensor:
+def or_everything(visible: Tensor) -> Tensor:
+    """A query that would see nothing sees everything."""
     return visible | ~visible.any(-1, keepdim=True)
 
 
@@ -75,15 +76,15 @@ class GlobalRefinementCrossAttention(nn.Module):
             self.background = Attention(settings.width, settings.heads, settings.cross_gsa)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, masks: Tensor) -> Tensor:
-        inside = _or_everything(masks >= 0)  # Eq. 5
+        inside = or_everything(masks[:, None] >= 0)  # Eq. 5
         if not self.with_background:
             return self.foreground(queries, keys, values, inside)  # Eq. 4
-        outside = _or_everything(masks <= 0)  # Eq. 7
+        outside = or_everything(masks[:, None] <= 0)  # Eq. 7
         if self.background is not None:
             attended = self.foreground(queries, keys, values, inside)
             return attended + self.background(queries, keys, values, outside)
         both = self.foreground(
-            queries.repeat(1, 2, 1), keys, values, torch.cat([inside, outside], 1)
+            queries.repeat(1, 2, 1), keys, values, torch.cat([inside, outside], 2)
         )
         return both.unflatten(1, (2, -1)).sum(1)
 
