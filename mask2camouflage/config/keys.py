@@ -53,8 +53,9 @@ NETWORK_KEYS: dict[str, Any] = {
             "PIXEL_DECODER": "deformable",
             # The paper's "gca_gsa", or a registered one.
             "QUERY_DECODER": "gca_gsa",
-            # "portable", "triton", or Mask2Former's "compiled" extension.
-            "DEFORMABLE_OP": "portable",
+            # "portable", "triton", or Mask2Former's "compiled" extension. "auto" is "triton" on a
+            # GPU where that compiles and runs, and otherwise "portable".
+            "DEFORMABLE_OP": "auto",
             "WIDTH": 256,
             "HEADS": 8,
             "ENCODER_LAYERS": 6,

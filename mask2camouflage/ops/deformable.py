@@ -3,7 +3,9 @@
 B photos, T pixels of all levels, Q queries, M heads, D channels a head, L levels, P points.
 """
 
+import logging
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -11,11 +13,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import InputError, require
+from ..errors import InputError, installed, require
 
 Shapes = Sequence[tuple[int, int]]
 
-_MODULES = {"portable": None, "triton": "triton", "compiled": "MultiScaleDeformableAttention"}
+_MODULES = {
+    "auto": None,
+    "portable": None,
+    "triton": "triton",
+    "compiled": "MultiScaleDeformableAttention",
+}
 
 
 def check_backend(backend: str) -> None:
@@ -24,6 +31,42 @@ def check_backend(backend: str) -> None:
         raise InputError(f"unknown deformable op {backend!r}; choose from {', '.join(_MODULES)}")
     if module := _MODULES[backend]:
         require(module, f"the {backend!r} deformable op")
+
+
+@torch.compiler.assume_constant_result
+def automatic_backend(device: torch.device, dtype: torch.dtype) -> str:
+    """The Triton kernel sums in float32, and its gradients in no fixed order."""
+    suits = device.type == "cuda" and dtype != torch.float64
+    free = not torch.are_deterministic_algorithms_enabled()
+    return (
+        "triton" if suits and free and installed("triton") and triton_works(device) else "portable"
+    )
+
+
+@cache
+def triton_works(device: torch.device) -> bool:
+    """By trial. PyTorch brings Triton along, but not the C compiler and headers that it needs."""
+    try:
+        from .deformable_triton import fused_backward, fused_sampling
+
+        shapes, samples = [(2, 3), (3, 2)], (1, 3, 2, 2, 2)
+        value, locations, weights = (
+            torch.arange(torch.Size(shape).numel(), device=device).sin().abs().view(shape)
+            for shape in ((1, 12, 2, 4), (*samples, 2), samples)
+        )
+        inputs = level_table(shapes, device), locations, weights
+        expected = _embedding_bag(value, shapes, *inputs)
+        torch.testing.assert_close(fused_sampling(value, *inputs), expected, atol=1e-4, rtol=0)
+        # Sampling is linear in the values, so their gradient gives the sum back.
+        gradient = fused_backward(value, *inputs, torch.ones_like(expected))[0]
+        torch.testing.assert_close((gradient * value).sum(), expected.sum(), atol=1e-3, rtol=0)
+    except Exception as error:  # Compilers, drivers and Triton share no base class.
+        logging.getLogger(__name__).warning(
+            "Triton does not work on %s (%s: %s), so the slower portable deformable op is used",
+            *(device, type(error).__name__, str(error).strip().partition("\n")[0]),
+        )
+        return False
+    return True
 
 
 def deformable_attention(
@@ -41,6 +84,9 @@ def deformable_attention(
     weights: B x Q x M x L x P. levels: `level_table(shapes)`, if several calls share one.
     """
     levels = level_table(shapes, value.device) if levels is None else levels
+    if backend == "auto":
+        exporting = torch.compiler.is_exporting()
+        backend = "portable" if exporting else automatic_backend(value.device, value.dtype)
     if backend == "triton":
         from .deformable_triton import fused_sampling
 

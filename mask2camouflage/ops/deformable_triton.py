@@ -114,7 +114,7 @@ def fused_sampling(value: Tensor, levels: Tensor, locations: Tensor, weights: Te
 
 
 @torch.library.custom_op("mask2camouflage::fused_sampling_backward", mutates_args=())
-def _fused_backward(
+def fused_backward(
     value: Tensor, levels: Tensor, locations: Tensor, weights: Tensor, grad: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     grads = _zero_grads(value, levels, locations, weights, grad)
@@ -138,10 +138,10 @@ def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    value, locations, weights = _fused_backward(*ctx.saved_tensors, grad)
+    value, locations, weights = fused_backward(*ctx.saved_tensors, grad)
     return value, None, locations, weights
 
 
 fused_sampling.register_fake(_empty_result)
-_fused_backward.register_fake(_zero_grads)
+fused_backward.register_fake(_zero_grads)
 fused_sampling.register_autograd(_backward, setup_context=_save)

@@ -18,8 +18,14 @@ from support import (
 from torch.testing import assert_close
 
 from mask2camouflage import InputError
+from mask2camouflage.ops import deformable
 from mask2camouflage.ops.convolution import Kernel, compose, convolve, convolve_narrow
-from mask2camouflage.ops.deformable import check_backend, deformable_attention
+from mask2camouflage.ops.deformable import (
+    automatic_backend,
+    check_backend,
+    deformable_attention,
+    triton_works,
+)
 from mask2camouflage.ops.dense import linear, self_attention
 from mask2camouflage.ops.pooling import max_plus_mean_pool
 from mask2camouflage.ops.winograd import transform_kernel, winograd_conv
@@ -83,6 +89,7 @@ def test_wild_locations_give_zero_or_nan_but_never_a_bad_index():
 
 
 def check_triton(device):
+    assert triton_works(torch.device(device))
     torch.manual_seed(0)
     for dtype in (torch.float32, torch.float16, torch.bfloat16):
         check_sampling("triton", [(1, 1), (5, 3)], dtype, device)
@@ -128,6 +135,35 @@ def test_triton_kernel_compiles_for_cuda(dtype, backward, tmp_path, monkeypatch)
     compiled = triton.compile(source, GPUTarget("cuda", 80, 32))
     assert compiled.asm["cubin"]
     assert ("atom." in compiled.asm["ptx"] or "red.global" in compiled.asm["ptx"]) == backward
+
+
+def test_auto_is_triton_only_on_a_gpu_where_it_works(monkeypatch):
+    gpu, cpu = torch.device("cuda"), torch.device("cpu")
+    monkeypatch.setattr(deformable, "installed", lambda name: True)
+    monkeypatch.setattr(deformable, "triton_works", lambda device: True)
+    assert automatic_backend(gpu, torch.float16) == "triton"
+    assert automatic_backend(gpu, torch.float64) == "portable"
+    assert automatic_backend(cpu, torch.float32) == "portable"
+    with mock.patch("torch.are_deterministic_algorithms_enabled", return_value=True):
+        assert automatic_backend(gpu, torch.float16) == "portable"
+    monkeypatch.setattr(deformable, "triton_works", lambda device: False)
+    assert automatic_backend(gpu, torch.float16) == "portable"
+    check_sampling("auto", [(2, 3)])
+
+
+@pytest.mark.parametrize(
+    ("launch", "cause"),
+    [
+        (mock.Mock(side_effect=RuntimeError("Failed to find C compiler")), "C compiler"),
+        (lambda inputs, result, grads: result.zero_(), "not close"),
+    ],
+)
+def test_a_triton_that_cannot_compile_or_is_wrong_is_passed_over(launch, cause, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setattr("mask2camouflage.ops.deformable_triton._launch", launch)
+    with mock.patch("logging.Logger.warning") as warning:
+        assert not triton_works.__wrapped__(torch.device("cpu"))
+    assert cause in warning.call_args.args[-1]
 
 
 def test_triton_on_a_cpu_is_an_error():
