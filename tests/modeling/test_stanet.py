@@ -200,6 +200,17 @@ def test_decoder_runs_from_coarse_to_fine():
     assert_close(head([f1, f2, f3], None)["foreground_logits"], head.predict(up(x, 32)))
 
 
+def test_narrow_fine_levels_take_the_photos_pixels():
+    head = randomise(STANetHead([Level(4, 4), Level(8, 8)], None, cfiu=True, pixels=True)).eval()
+    fine, coarse = torch.randn(1, 4, 6, 8), torch.randn(1, 8, 3, 4)
+    images = torch.randn(1, 3, 33, 45)
+    finer = head.detail.finer(up(images, (24, 32)))
+    from_coarse = head.narrow[0](up(head.decode[1](coarse), (6, 8)))
+    x = head.decode[0](fine + head.detail.coarser(finer) + from_coarse)
+    expected = head.predict(up(x, (12, 16)) + finer)
+    assert_close(head([fine, coarse], images)["foreground_logits"], expected)
+
+
 @pytest.mark.parametrize("progress", [0, 0.3, 1])
 def test_loss_is_equations_15_and_16(progress):
     logits, truth = torch.randn(1, 1, 5, 6), torch.rand(5, 6) > 0.5
