@@ -22,12 +22,19 @@ def ignored_cells(targets: Sequence[Target], size: Sequence[int]) -> Tensor | No
     """B x 1 x H x W: the output pixels of which the truth says nothing, if there are any."""
     if all(target.ignored is None for target in targets):
         return None
-    cells = targets[0].foreground.new_zeros(len(targets), 1, *size)
-    for row, target in zip(cells, targets, strict=True):
-        if target.ignored is not None:
-            ignored, foreground = shrunk(torch.stack([target.ignored, target.foreground]), size)
-            row[0] = (ignored > 0) & (foreground == 0)
-    return cells
+    nothing = torch.zeros_like(targets[0].foreground)
+    ignored = torch.stack([nothing if x.ignored is None else x.ignored for x in targets])
+    foreground = torch.stack([target.foreground for target in targets])
+    return ((shrunk(ignored, size) > 0) & (shrunk(foreground, size) == 0))[:, None]
+
+
+def by_photo(rows: Tensor, targets: Sequence[Target]) -> Tensor:
+    """B x N x ..., from a row for each of the batch's objects. N is the most in any photo."""
+    counts = [len(target.classes) for target in targets]
+    zeros = rows.new_zeros(max(counts), *rows.shape[1:])
+    # `pad_sequence` would launch a copy for each photo.
+    pieces = [piece for own in rows.split(counts) for piece in (own, zeros[len(own) :])]
+    return torch.cat(pieces).view(len(counts), *zeros.shape)
 
 
 def without_ignored(logits: Tensor, targets: Sequence[Target]) -> Tensor:

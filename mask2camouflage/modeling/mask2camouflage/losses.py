@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from ..network import Outputs, Target
-from ..targets import ignored_cells, shrunk, without_ignored
+from ..targets import by_photo, ignored_cells, shrunk, without_ignored
 from .matcher import LossWeights, assign, matching_cost, pairwise_losses
 
 OVERSAMPLING, UNCERTAIN_SHARE = 3, 0.75  # PointRend's, as Mask2Former has them.
@@ -36,16 +35,22 @@ class SetCriterion:
         self, outputs: Outputs, targets: Sequence[Target], objects_per_photo: float
     ) -> dict[str, Tensor]:
         """`objects_per_photo` is over the whole step, so that splitting a batch changes nothing."""
+        losses = {}
+        if "foreground_logits" in outputs:  # First, so that it is queued when the matcher waits.
+            edge_loss = edge_weighted_loss(outputs["foreground_logits"], targets)
+            losses["loss_foreground"] = FOREGROUND_WEIGHT * edge_loss
+
         class_logits = outputs["class_logits"].float()
         masks = without_ignored(outputs["mask_logits"].float(), targets)
-        classes = pad_sequence([target.classes for target in targets], batch_first=True)
+        classes = by_photo(torch.cat([target.classes for target in targets]), targets)
+        truth = torch.cat([target.masks for target in targets])
         compare = self._pairwise_at_points if self.points else self._pairwise_at_all_pixels
-        pairwise = compare(masks, targets)
+        pairwise = compare(masks, truth, targets)
         cost = matching_cost(class_logits, classes, pairwise, self.weights)
-        matched = assign(cost, [len(target.classes) for target in targets])
+        matches = assign(cost, [len(target.classes) for target in targets])
+        matched = matches.to(cost.device, non_blocking=True)
         if self.points:
-            photos = zip(masks.unbind(1), matched.unbind(1), targets, strict=True)
-            summed = torch.stack([self._at_uncertain_points(*photo) for photo in photos]).sum(0)
+            summed = self._at_uncertain_points(masks, truth, matches, targets)
         else:
             summed = (pairwise * matched).flatten(1).sum(1)
         mask_loss, dice_loss = summed / (objects_per_photo * len(targets))
@@ -59,51 +64,51 @@ class SetCriterion:
         usual_emphasis = usually_found + self.weights.no_object * (queries - usually_found)
         class_loss = (entropy * emphasis).sum() / (usual_emphasis * len(targets))
 
-        losses = {
+        return {
             "loss_class": self.weights.classes * class_loss,
             "loss_mask": mask_loss,
             "loss_dice": dice_loss,
-        }
-        if "foreground_logits" in outputs:
-            edge_loss = edge_weighted_loss(outputs["foreground_logits"], targets)
-            losses["loss_foreground"] = FOREGROUND_WEIGHT * edge_loss
-        return losses
+        } | losses
 
-    def _pairwise_at_all_pixels(self, masks: Tensor, targets: Sequence[Target]) -> Tensor:
-        """2 x L x B x Q x N for the whole batch at once, to match by and to learn from."""
-        truth = shrunk(torch.cat([target.masks for target in targets]), masks.shape[3:]).flatten(1)
-        by_photo = list(truth.split([len(target.masks) for target in targets]))
-        return pairwise_losses(
-            masks.flatten(3), pad_sequence(by_photo, batch_first=True), self.weights
-        )
+    def _pairwise_at_all_pixels(
+        self, masks: Tensor, truth: Tensor, targets: Sequence[Target]
+    ) -> Tensor:
+        """2 x L x B x Q x N, to match by and to learn from. `truth` holds all objects' masks."""
+        cells = by_photo(shrunk(truth, masks.shape[3:]).flatten(1), targets)
+        return pairwise_losses(masks.flatten(3), cells, self.weights)
 
     @torch.no_grad()
-    def _pairwise_at_points(self, masks: Tensor, targets: Sequence[Target]) -> Tensor:
+    def _pairwise_at_points(
+        self, masks: Tensor, truth: Tensor, targets: Sequence[Target]
+    ) -> Tensor:
         """2 x L x B x Q x N at one set of random points a photo, to match by."""
-        predicted, true = [], []
-        for own, target in zip(masks.unbind(1), targets, strict=True):
-            points = _random_points(1, self.points, target)
-            predicted.append(_sample(own, points.expand(len(own), -1, -1)))
-            truth = target.masks[:, None].float()
-            true.append(_sample(truth, points.expand(len(truth), -1, -1))[:, 0])
-        return pairwise_losses(
-            torch.stack(predicted, 1), pad_sequence(true, batch_first=True), self.weights
-        )
+        points = _random_points([1] * len(targets), self.points, targets)
+        predicted = _sample(masks.transpose(0, 1).flatten(1, 2), points)
+        true = _sample(by_photo(truth, targets).float(), points)
+        by_layer = predicted.unflatten(1, (len(masks), -1)).transpose(0, 1)
+        return pairwise_losses(by_layer, true, self.weights)
 
-    def _at_uncertain_points(self, masks: Tensor, matched: Tensor, target: Target) -> Tensor:
-        """One photo's pixel and dice losses, summed over its matches."""
-        layers, queries, objects = matched.nonzero(as_tuple=True)
-        maps = masks[layers, queries, None]
+    def _at_uncertain_points(
+        self, masks: Tensor, truth: Tensor, matches: Tensor, targets: Sequence[Target]
+    ) -> Tensor:
+        """The pixel and dice losses, summed over the `matches`, which are on the host."""
+        photos, layers, queries, objects = matches.transpose(0, 1).nonzero(as_tuple=True)
+        counts = torch.tensor([len(target.classes) for target in targets])
+        rows = (photos * len(masks) + layers) * masks.shape[2] + queries
+        true_rows = (counts.cumsum(0) - counts)[photos] + objects
+        rows, true_rows = torch.stack([rows, true_rows]).to(masks.device, non_blocking=True)
+        maps = masks.transpose(0, 1).flatten(0, 2).index_select(0, rows)[:, None]
+        each = matches.sum((0, 2, 3)).tolist()
         with torch.no_grad():  # PointRend: most points go where the prediction is least certain.
-            candidates = _random_points(len(maps), OVERSAMPLING * self.points, target)
+            candidates = _random_points(each, OVERSAMPLING * self.points, targets)
             count = int(UNCERTAIN_SHARE * self.points)
             doubtful = (
                 _sample(maps, candidates)[:, 0].abs().topk(count, largest=False, sorted=False)
             )
             chosen = candidates.gather(1, doubtful.indices[..., None].expand(-1, -1, 2))
-            points = torch.cat([chosen, _random_points(len(maps), self.points - count, target)], 1)
-        truth = _sample(target.masks[objects, None].float(), points)
-        return pairwise_losses(_sample(maps, points), truth, self.weights).flatten(1).sum(1)
+            points = torch.cat([chosen, _random_points(each, self.points - count, targets)], 1)
+        true = _sample(truth.index_select(0, true_rows)[:, None].float(), points)
+        return pairwise_losses(_sample(maps, points), true, self.weights).flatten(1).sum(1)
 
 
 def _judged(outputs: Outputs, targets: Sequence[Target]) -> Tensor | float:
@@ -115,8 +120,14 @@ def _judged(outputs: Outputs, targets: Sequence[Target]) -> Tensor | float:
     return (2 * (inside & ignored).sum((3, 4)) <= inside.sum((3, 4))).float()
 
 
-def _random_points(maps: int, count: int, target: Target) -> Tensor:
-    return torch.rand(maps, count, 2, generator=target.generator, device=target.masks.device)
+def _random_points(maps: Sequence[int], count: int, targets: Sequence[Target]) -> Tensor:
+    """`count` points for each of each photo's number of `maps`, from that photo's generator."""
+    return torch.cat(
+        [
+            torch.rand(own, count, 2, generator=target.generator, device=target.masks.device)
+            for own, target in zip(maps, targets, strict=True)
+        ]
+    )
 
 
 def edge_weighted_loss(logits: Tensor, targets: Sequence[Target]) -> Tensor:

@@ -56,10 +56,13 @@ def matching_cost(
 
 
 def assign(cost: Tensor, counts: Sequence[int]) -> Tensor:
-    """Layers x B x Q x N, true for each match. A photo's objects are its first `counts`."""
+    """Layers x B x Q x N, on the host, true for each match.
+
+    A photo's objects are its first `counts`. This is the losses' only wait for the device.
+    """
     # NaN outputs should end as a NaN loss, which the trainer explains, not as SciPy's error.
     table = cost.nan_to_num(0, 0, 0).cpu().numpy()
     matched = np.zeros(table.shape, bool)
     for layer, photo in np.ndindex(table.shape[:2]):
         matched[layer, photo][linear_sum_assignment(table[layer, photo, :, : counts[photo]])] = True
-    return torch.from_numpy(matched).to(cost.device)
+    return torch.from_numpy(matched)
