@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..config.zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, WEIGHTS
+from ..config.zoo import DEFAULT_MODEL, DEFAULT_THRESHOLD, trained_names
 from ..errors import InputError, installed
 from .arguments import add_command, add_model_arguments, predictor_from
 
@@ -26,8 +26,7 @@ def _models(args: argparse.Namespace) -> "Models":
         chosen = {"model": model, "weights": weights, "smallest": smallest}
         return predictor_from(argparse.Namespace(**vars(args) | chosen), DEFAULT_THRESHOLD)
 
-    shipped = sorted(WEIGHTS.glob("*.safetensors"), key=lambda file: file.stat().st_size)
-    loaders = {file.stem: partial(load, file.stem, None) for file in shipped}
+    loaders = {name: partial(load, name, None) for name in trained_names()}
     named = args.weights or args.model or DEFAULT_MODEL
     loaders[named] = partial(load, args.model, args.weights)
     return Models(loaders, Choice(named, args.smallest))

@@ -9,6 +9,7 @@ const ABOUT = new Map([
   ["dinov2_small", "The fastest"],
   ["dinov2_base", "More accurate, and slower"],
   ["dinov2_large", "The most accurate, and slow without a GPU"],
+  ["stanet/dinov2_small", "For outlines, not counts: animals near each other are one find"],
 ]);
 const form = $("model-dialog").querySelector("form");
 
@@ -27,7 +28,10 @@ function option(name) {
   return html("label", {}, radio, html("span", {}, html("b", {}, name), html("small", {}, about)));
 }
 
-const showName = () => ($("model-name").textContent = modelChoice().model.split(/[\\/]/).at(-1));
+function showName() {
+  const { model } = modelChoice();
+  $("model-name").textContent = ABOUT.has(model) ? model : model.split(/[\\/]/).at(-1);
+}
 
 function open() {
   $("again").disabled = !library.rows.size;
