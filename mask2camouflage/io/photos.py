@@ -111,19 +111,19 @@ def read_photo(photo: PhotoLike) -> Image.Image:
             raise _too_large("the image")
         if not photo.width * photo.height:
             raise InputError("the image has no pixels")
-        shown = _shown(photo)
+        shown = as_shown(photo)
         return shown.copy() if shown is photo else shown
     if not isinstance(photo, str | os.PathLike):
         raise InputError(f"expected a path, PIL image or RGB array, not {type(photo).__name__}")
     with open_image(photo) as image:
-        return _shown(image)
+        return as_shown(image)
 
 
 def read_small(path: PathLike, side: int) -> Image.Image:
     """The photo at no less than `side` pixels each way. A large JPEG is read many times faster."""
     with open_image(path) as image:
         image.draft(None, (side, side))
-        return _shown(image)
+        return as_shown(image)
 
 
 def photo_from_tensor(image: "Tensor") -> Image.Image:
@@ -168,7 +168,7 @@ def _deep_colours(image: Image.Image) -> np.ndarray | None:
     return np.asarray(values[..., [2, 1, 0, 3][: values.shape[2]]])
 
 
-def _shown(image: Image.Image) -> Image.Image:
+def as_shown(image: Image.Image) -> Image.Image:
     if (values := _deep_colours(image)) is not None:
         shallow = _from_array(values)
         shallow.info = {} if image.format == "TIFF" else image.info
