@@ -16,8 +16,9 @@ from scipy import ndimage
 
 from mask2camouflage.config import prediction_config
 from mask2camouflage.data.synthetic import make_scene
-from mask2camouflage.inference.postprocess import enclosing_boxes
+from mask2camouflage.inference.boxes import Box
 from mask2camouflage.inference.result import Result
+from mask2camouflage.io.lazy_photo import LazyPhoto
 from mask2camouflage.io.photos import read_photo
 from mask2camouflage.survey.folder import open_results
 from mask2camouflage.survey.inputs import collect
@@ -149,10 +150,12 @@ class StandIn:
         scores = np.array([np.median(blue[mask]) / 200 + self.bias for mask in masks])
         kept = [n for n in np.argsort(-scores, kind="stable") if scores[n] >= self.threshold]
         masks, scores = masks[kept], scores[kept].round(3)
-        boxes = enclosing_boxes(torch.from_numpy(masks)).numpy()
+        boxes = np.array([Box.around(mask) for mask in masks], np.float32).reshape(-1, 4)
         foreground = (labels > 0).astype(np.float32) * (0.9 - abs(self.bias))
         classes = np.zeros(len(kept), int)
-        return Result(masks, scores, boxes, classes, foreground, photo, self.categories)
+        return Result(
+            masks, scores, boxes, classes, foreground.copy, False, LazyPhoto(photo), self.categories
+        )
 
 
 def run_job(out, *inputs, predictor=None, **options):

@@ -11,9 +11,9 @@ from detectron2.structures import BitMasks, Boxes, Instances
 
 from ..aliases import Record
 from ..errors import InputError, check_choice
+from ..inference.boxes import Box
 from ..inference.parts import split_distant_parts
 from ..inference.pipeline import build_resizer, fed_size
-from ..inference.postprocess import enclosing_boxes
 from ..io import rle
 from ..io.files import name_number
 from ..io.photos import read_photo
@@ -24,13 +24,15 @@ from .scene import CROWD, IGNORED, Draw, Scene
 _STOCK = get_cfg().INPUT
 
 
+def _check_size(record: Record, size: tuple[int, int]) -> None:
+    listed = record.get("width", size[0]), record.get("height", size[1])
+    if size != listed:
+        raise InputError(f"{record['file_name']}: is {size} upright, but is listed as {listed}")
+
+
 def _photo_of(record: Record) -> Any:
     photo = read_photo(record["file_name"])
-    listed = record.get("width", photo.width), record.get("height", photo.height)
-    if photo.size != listed:
-        raise InputError(
-            f"{record['file_name']}: is {photo.size} upright, but is listed as {listed}"
-        )
+    _check_size(record, photo.size)
     return photo
 
 
@@ -39,13 +41,10 @@ class EvaluationMapper:
         self.resize = build_resizer(cfg)
 
     def __call__(self, record: Record) -> Record:
-        photo = _photo_of(record)
-        return record | {
-            "image": self.resize(photo),
-            "photo": photo,
-            "height": photo.height,
-            "width": photo.width,
-        }
+        photo, image = self.resize.prepare(record["file_name"])
+        _check_size(record, photo.size)
+        width, height = photo.size
+        return record | {"image": image, "photo": photo, "height": height, "width": width}
 
 
 def _label_of(annotation: Record) -> int:
@@ -64,7 +63,8 @@ def _scene_of(record: Record) -> Scene:
 def _sample_of(scene: Scene) -> Record:
     shape = scene.photo.shape[:2]
     masks = torch.from_numpy(np.array(scene.masks, np.uint8).reshape(-1, *shape) > 127)
-    labels, boxes = torch.tensor(scene.labels, dtype=torch.int64), enclosing_boxes(masks)
+    labels = torch.tensor(scene.labels, dtype=torch.int64)
+    boxes = torch.tensor([Box.around(x) for x in masks.numpy()], dtype=torch.float32).view(-1, 4)
     kept = (labels >= 0) & (boxes[:, 2] > 0)
     sample = {
         "image": torch.from_numpy(np.array(scene.photo, order="C")).permute(2, 0, 1),

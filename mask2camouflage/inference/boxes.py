@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 
@@ -13,6 +14,13 @@ class Box(NamedTuple):
     top: float
     right: float
     bottom: float
+
+    @classmethod
+    def around(cls, mask: np.ndarray, origin: tuple[int, int] = (0, 0)) -> "Box":
+        """The edges of a bool mask whose corner lies at `origin`; zeros, if it is empty."""
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        left, top = origin[0] + x, origin[1] + y
+        return cls(left, top, left + width, top + height) if width else cls(0, 0, 0, 0)
 
     @property
     def width(self) -> float:

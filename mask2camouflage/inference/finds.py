@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import attrgetter
 
 import cv2
 import numpy as np
-from torch import Tensor
 
 from .boxes import Box
 
@@ -20,7 +20,7 @@ COMPARED_SIDE = 128  # Masks are compared on a grid of this side, which is good 
 @dataclass(frozen=True, eq=False)
 class Find:
     window: Box  # The part of the photo that `logits` covers.
-    logits: Tensor  # H x W
+    logits: np.ndarray  # H x W
     likelihoods: np.ndarray  # K class probabilities
     quality: float  # How good the mask is expected to be, from 0 to 1.
     silhouette: np.ndarray  # The mask as 0 and 1, cropped to `bounds`.
@@ -30,23 +30,16 @@ class Find:
     unchecked: bool = False  # A tile found it, and no look has been aimed at it since.
 
     @classmethod
-    def of(
-        cls,
-        window: Box,
-        logits: Tensor,
-        inside: np.ndarray,
-        likelihoods: np.ndarray,
-        quality: float,
-    ) -> "Find":
-        """`inside` is where `logits` is positive."""
-        mask, grid = inside.view(np.uint8), Box(0, 0, *inside.shape[::-1])
-        left, top, width, height = cv2.boundingRect(mask)
-        silhouette = mask[top : top + height, left : left + width].copy()
-        bounds = Box(left, top, left + width, top + height).mapped(grid, window)
+    def of(cls, window: Box, logits: np.ndarray, likelihoods: np.ndarray, quality: float) -> "Find":
+        mask, grid = logits > 0, Box(0, 0, *logits.shape[::-1])
+        edges = Box.around(mask)
+        left, top, right, bottom = edges.whole_pixels()
+        silhouette = mask[top:bottom, left:right].astype(np.uint8)
+        bounds = edges.mapped(grid, window)
         area = np.count_nonzero(silhouette) * window.area / grid.area
         return cls(window, logits, likelihoods, quality, silhouette, bounds, area)
 
-    @property
+    @cached_property
     def presence(self) -> float:
         """The probability that this is an object at all."""
         return float(self.likelihoods.sum())

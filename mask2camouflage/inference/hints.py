@@ -12,6 +12,7 @@ import numpy as np
 
 from .boxes import Box
 
+GRID = 112  # Hints are smoothed anyway, so a coarse map serves.
 SMOOTHING = 0.017  # Of the look's side: half a patch, so that one stray patch makes no peak.
 
 
@@ -22,9 +23,10 @@ class Hint(NamedTuple):
 
 def hints_in(logits: np.ndarray, window: Box) -> Iterator[Hint]:
     """One for each blob of the foreground `logits`, which cover `window`."""
-    smooth = cv2.GaussianBlur(logits, (0, 0), SMOOTHING * max(logits.shape))
+    coarse = cv2.resize(logits, (GRID, GRID), interpolation=cv2.INTER_AREA)
+    smooth = cv2.GaussianBlur(coarse, (0, 0), SMOOTHING * GRID)
     count, labels, blobs, _ = cv2.connectedComponentsWithStats((smooth > 0).view(np.uint8))
-    grid = Box(0, 0, *logits.shape[::-1])
+    grid = Box(0, 0, GRID, GRID)
     for label in range(1, count):
         left, top, width, height = blobs[label, :4].tolist()
         bounds = Box(left, top, left + width, top + height).mapped(grid, window)

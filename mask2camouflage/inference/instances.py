@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from ..errors import require
 from .rendering import Detections
 
@@ -11,9 +13,9 @@ def to_instances(found: Detections) -> Any:
     from detectron2.structures import Boxes, Instances
 
     return Instances(
-        tuple(found.foreground.shape),
-        pred_masks=found.masks,
-        scores=found.scores,
-        pred_boxes=Boxes(found.boxes),
-        pred_classes=found.classes,
+        found.masks.shape[1:],
+        pred_masks=torch.from_numpy(found.masks),
+        scores=torch.from_numpy(found.scores),
+        pred_boxes=Boxes(torch.from_numpy(found.boxes)),
+        pred_classes=torch.from_numpy(found.classes),
     )

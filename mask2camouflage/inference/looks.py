@@ -48,6 +48,7 @@ SMALLEST_WINDOW = 112  # Pixels. Enlarging fewer shows the network only blur.
 class Findings(NamedTuple):
     finds: list[Find]
     crowded: bool = False
+    foreground: np.ndarray | None = None  # If one look's holds for them.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Planner:
         levels = tile_levels(frame, self.smallest) if self.smallest else []
         (first,) = yield [frame]
         if not (levels or self.closer_looks or self.second_look):
-            return Findings(first.finds)
+            return Findings(first.finds, foreground=first.foreground)
         every_query, finds = first.finds, worthwhile(first.finds)
         if self.closer_looks and not self.smallest and not _is_settled(first, finds):
             levels = [tiles] if (tiles := default_tiles(frame)) else []
@@ -71,7 +72,7 @@ class Planner:
         if window := second_window(frame, finds, self.second_look):
             (closer,) = yield [window]
             return Findings(distinct(merge_closer(finds, closer.finds, window, wider_looks_doubt)))
-        return Findings(every_query)
+        return Findings(every_query, foreground=first.foreground)
 
     def _is_full(self, look: Look) -> bool:
         """A network that is short of queries lumps objects together, so blobs count too."""

@@ -1,45 +1,25 @@
 """Everything around the network. The Predictor, ONNX files and the evaluator all go through it."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import torch
-from PIL import Image
 from torch import Tensor
 from yacs.config import CfgNode
 
 from ..errors import InputError, check_choice
-from ..modeling.network import Outputs
 from ..ops.dense import computes_bfloat16
-from .boxes import Box
+from .batches import Batcher, Forward, Request
 from .finds import LIKELY, worthwhile
 from .looks import Findings, Planner
 from .merging import with_cuts_marked
 from .postprocess import Look, Postprocessor
-from .preprocess import Resizer, make_batch, padded_shape
-from .rendering import Detections, choose, render
+from .preprocess import Normaliser, Prepared, Resizer, padded_shape
+from .rendering import Detections, choose, maps_of, render
 from .windows import MOST_STRETCH
 
-Forward = Callable[[Tensor], Outputs]
-
-
-class Prepared(NamedTuple):
-    photo: Image.Image
-    resized: Tensor
-
-    @property
-    def frame(self) -> Box:
-        return Box(0, 0, *self.photo.size)
-
-
-class _Request(NamedTuple):
-    source: Prepared
-    size: Sequence[int]  # Of the whole photo's result.
-    window: Box
+HOST = torch.device("cpu")
 
 
 def fed_size(cfg: CfgNode, size: int) -> int:
@@ -56,35 +36,36 @@ def build_resizer(cfg: CfgNode) -> Resizer:
     )
 
 
-def looks_at_once(device: torch.device) -> int:
-    """A CPU is fastest on one picture at a time, which stays in its cache."""
-    return 1 if device.type == "cpu" else 8
-
-
-def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
-    return torch.bfloat16 if cfg.TEST.PRECISION == "auto" and computes_bfloat16(device) else None
+def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
+    """The type that a TEST.PRECISION stands for on `device`, if it is not float32."""
+    check_choice("TEST.PRECISION", precision, ["float32", "auto"])
+    if precision == "float32":
+        return None
+    return torch.bfloat16 if computes_bfloat16(device) else None
 
 
 class Pipeline:
     def __init__(self, cfg: CfgNode, size_divisibility: int) -> None:
         keys = cfg.TEST
-        check_choice("TEST.PRECISION", keys.PRECISION, ["float32", "auto"])
+        half_precision(keys.PRECISION, HOST)  # A misspelt one is refused before any work.
         if keys.SMALLEST < 0:
             raise InputError(f"the smallest object must have a length, not {keys.SMALLEST} pixels")
-        self.cfg = cfg.clone()
-        # Read now: the trainer refuses a key that nothing has read by the end of the first step.
+        self.precision, self.each_once = keys.PRECISION, keys.DROP_DUPLICATES
         self.most_detections = keys.DETECTIONS_PER_IMAGE
-        self.resize = build_resizer(cfg)
-        self.mean, self.std = list(cfg.MODEL.PIXEL_MEAN), list(cfg.MODEL.PIXEL_STD)
-        self.size_divisibility = size_divisibility
-        self.postprocess = Postprocessor(keys.EXPECTED_IOU_SCORES, keys.SPLIT_DISTANT_PARTS)
+        self.resize, self.size_divisibility = build_resizer(cfg), size_divisibility
+        self.normalise = Normaliser(tuple(cfg.MODEL.PIXEL_MEAN), tuple(cfg.MODEL.PIXEL_STD))
+        searches = keys.CLOSER_LOOKS or keys.SMALLEST > 0
+        self.postprocess = Postprocessor(
+            keys.EXPECTED_IOU_SCORES, keys.SPLIT_DISTANT_PARTS, with_hints=searches
+        )
+        self.batcher = Batcher(self.resize, self.normalise, self.postprocess, size_divisibility)
         self.plan = Planner(
             keys.SECOND_LOOK, keys.CLOSER_LOOKS, keys.SMALLEST, cfg.MODEL.MASK2CAMOUFLAGE.QUERIES
         )
 
     def batch(self, images: Sequence[Tensor]) -> Tensor:
-        shapes = [image.shape[1:] for image in images]
-        return make_batch(images, self.mean, self.std, padded_shape(shapes, self.size_divisibility))
+        padded = padded_shape([image.shape[1:] for image in images], self.size_divisibility)
+        return self.normalise(images, padded, images[0].device)
 
     @torch.no_grad()
     def detect(
@@ -93,72 +74,49 @@ class Pipeline:
         photos: Sequence[Prepared],
         sizes: Sequence[Sequence[int]],
         threshold: float,
+        device: torch.device = HOST,
     ) -> list[Detections]:
-        """Results of the given `sizes`."""
+        """Results of the given `sizes`, from a network on `device`."""
         plans = [self.plan(item.frame) for item in photos]
         wanted = {index: next(plan) for index, plan in enumerate(plans)}
-        done: dict[int, Findings] = {}
+        done: dict[int, Detections] = {}
         while wanted:
             requests = [
-                _Request(photos[index], sizes[index], window)
+                Request(photos[index], sizes[index], window)
                 for index, windows in wanted.items()
                 for window in windows
             ]
-            seen = iter(self._look(network, requests))
+            seen = iter(self._look(network, requests, device))
             for index, windows in list(wanted.items()):
                 try:
                     wanted[index] = plans[index].send([next(seen) for _ in windows])
                 except StopIteration as end:
-                    done[index] = end.value
+                    done[index] = self._result(end.value, photos[index], sizes[index], threshold)
                     del wanted[index]
-        return [
-            self._result(done[index], item, size, threshold)
-            for index, (item, size) in enumerate(zip(photos, sizes, strict=True))
-        ]
+        return [done[index] for index in range(len(photos))]
 
     def _result(
         self, findings: Findings, item: Prepared, size: Sequence[int], threshold: float
     ) -> Detections:
-        choices = choose(findings.finds, threshold, self.cfg.TEST.DROP_DUPLICATES)
+        finds, crowded, foreground = findings
+        choices = choose(finds, threshold, self.each_once)
         # As in Detectron2, a negative limit is none.
         most = self.most_detections if self.most_detections >= 0 else len(choices)
-        kept, left_out = choices[:most], choices[most:]
-        found = render(kept, findings.finds, item.frame, size, item.resized.device)
-        return found._replace(crowded=findings.crowded or any(x.score >= LIKELY for x in left_out))
+        crowded |= any(choice.score >= LIKELY for choice in choices[most:])
+        maps = maps_of(finds) if foreground is None else [(item.frame, foreground)]
+        return render(choices[:most], maps, item.frame, size, crowded)
 
-    def _look(self, network: Forward, requests: Sequence[_Request]) -> list[Look]:
-        """The networks see their padding, so only pictures that pad alike share a batch."""
-        square, device = self.resize.square, requests[0].source.resized.device
-        half, at_once = half_precision(self.cfg, device), looks_at_once(device)
+    def _look(
+        self, network: Forward, requests: Sequence[Request], device: torch.device
+    ) -> list[Look]:
         seen: dict[int, Look] = {}
-        for start in range(0, len(requests), at_once):
-            groups: dict[tuple[int, int], dict[int, Tensor]] = defaultdict(dict)
-            for index, (source, _, window) in enumerate(requests[start : start + at_once], start):
-                whole = window == source.frame
-                image = source.resized if whole else self.resize(source.photo, window).to(device)
-                shapes = [(square, square), image.shape[1:]]
-                groups[padded_shape(shapes, self.size_divisibility)][index] = image
-            for padded, images in groups.items():
-                batch = make_batch(list(images.values()), self.mean, self.std, padded)
-                with torch.autocast(device.type, half) if half else nullcontext():
-                    outputs = network(batch)
-                for row, (index, image) in enumerate(images.items()):
-                    own = {name: output[row] for name, output in outputs.items()}
-                    seen[index] = self._read(own, padded, image.shape[1:], requests[index])
+        half = half_precision(self.precision, device)
+        for index, scored in self.batcher(network, requests, device, half):
+            source, _, window = requests[index]
+            seen[index] = look = self.postprocess.look(scored, window)
+            if window != source.frame:
+                # A search may hold a thousand looks, so each keeps only what matters.
+                finds = with_cuts_marked(worthwhile(look.finds), source.frame)
+                finds = [replace(find, logits=find.logits.copy()) for find in finds]
+                seen[index] = Look(window, finds, look.hints)
         return [seen[index] for index in range(len(requests))]
-
-    def _read(
-        self, outputs: Outputs, padded: Sequence[int], valid: Sequence[int], request: _Request
-    ) -> Look:
-        source, (height, width), window = request
-        placed = window.mapped(source.frame, Box(0, 0, width, height))
-        left, top, right, bottom = placed.whole_pixels()
-        size = (max(1, bottom - top), max(1, right - left))
-        # Whatever the caller's precision: a mask's area passes float16's range.
-        with torch.autocast(source.resized.device.type, enabled=False):
-            look = self.postprocess(outputs, padded, valid, window, size)
-        if window == source.frame:
-            return look
-        # A search may hold a thousand looks, so each keeps only what matters.
-        finds = with_cuts_marked(worthwhile(look.finds), source.frame)
-        return look._replace(finds=[replace(x, logits=x.logits.clone()) for x in finds])

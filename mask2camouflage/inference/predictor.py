@@ -14,12 +14,13 @@ from ..aliases import PathLike
 from ..config import prediction_config
 from ..config.zoo import DEFAULT_THRESHOLD
 from ..errors import InputError
-from ..io.photos import PhotoLike, read_photo
+from ..io.photos import PhotoLike
 from ..modeling.fast.forms import fast_form
 from ..modeling.network import Outputs
 from ..ops.memory import reuse_freed_memory
 from .loading import choose_device, load_network, model_file, resolve_model
-from .pipeline import Pipeline, Prepared, half_precision, looks_at_once
+from .pipeline import Pipeline, half_precision
+from .preprocess import Prepared
 from .result import Result
 
 
@@ -67,7 +68,7 @@ class Predictor:
             self.source = loaded.path
             network = fast_form(
                 load_network(self.config, loaded).to(self.device),
-                half_precision(self.config, self.device),
+                half_precision(self.config.TEST.PRECISION, self.device),
             )
             self.network = torch.compile(network) if self.config.MODEL.COMPILE else network
             multiple = network.size_divisibility
@@ -75,24 +76,19 @@ class Predictor:
             reuse_freed_memory()
         self.pipeline = Pipeline(self.config, multiple)
         self.categories = [(number, name) for number, name in self.config.MODEL.CLASSES]
-        self.batch_size = looks_at_once(self.device)
+        self.batch_size = self.pipeline.batcher.photos_at_once(self.device)
 
     def prepare(self, photo: PhotoLike) -> Prepared:
         """Decode and resize. Threads may do this while the network runs."""
-        upright = read_photo(photo)
-        return Prepared(upright, self.pipeline.resize(upright))
+        return self.pipeline.resize.prepare(photo)
 
     def predict(self, batch: Sequence[Prepared]) -> list[Result]:
-        images = [Prepared(photo, resized.to(self.device)) for photo, resized in batch]
         sizes = [item.photo.size[::-1] for item in batch]
-        results = []
-        for item, found in zip(
-            batch, self.pipeline.detect(self.network, images, sizes, self.threshold), strict=True
-        ):
-            masks, scores, boxes, classes, foreground = (x.cpu().numpy() for x in found[:5])
-            arrays = (masks, scores, boxes, classes, foreground)
-            results.append(Result(*arrays, item.photo, self.categories, found.crowded))
-        return results
+        detected = self.pipeline.detect(self.network, batch, sizes, self.threshold, self.device)
+        return [
+            Result(**vars(found), source=item.photo, categories=self.categories)
+            for item, found in zip(batch, detected, strict=True)
+        ]
 
     @overload
     def __call__(self, photos: PhotoLike) -> Result: ...

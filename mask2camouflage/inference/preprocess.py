@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,10 +12,22 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from ..io.lazy_photo import LazyPhoto
+from ..io.photos import PhotoLike
 from .boxes import Box
 
 # Pillow first averages whole blocks of pixels, down to this many times the size, which is quicker.
 REDUCING_GAP = 2.0
+DECODING_GAP = 1.5  # A JPEG's decoder reduces more cleanly than that, so it may go further.
+
+
+class Prepared(NamedTuple):
+    photo: LazyPhoto
+    resized: Tensor
+
+    @property
+    def frame(self) -> Box:
+        return Box(0, 0, *self.photo.size)
 
 
 @dataclass(frozen=True)
@@ -25,7 +39,8 @@ class Resizer:
     longest: int
     most_stretch: float = math.inf  # A longer photo fills only part of the square.
 
-    def shape(self, height: int, width: int) -> tuple[int, int]:
+    def shape(self, height: float, width: float) -> tuple[int, int]:
+        height, width = round(height), round(width)
         if self.square:
             rows, columns = (
                 max(1, round(self.square * min(1, self.most_stretch * side / other)))
@@ -40,10 +55,15 @@ class Resizer:
     def __call__(self, photo: Image.Image, window: Box | None = None) -> Tensor:
         """3 x H x W uint8, of the whole photo or a window in it."""
         window = window or Box(0, 0, *photo.size)
-        height, width = self.shape(round(window.height), round(window.width))
+        height, width = self.shape(window.height, window.width)
         gap = REDUCING_GAP if self.square else None
         resized = photo.resize((width, height), Image.Resampling.BILINEAR, window, gap)
         return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
+
+    def prepare(self, photo: PhotoLike) -> Prepared:
+        """Without a square, all pixels are decoded, so that the resizing is Detectron2's own."""
+        lazy = LazyPhoto.read(photo, DECODING_GAP * self.square or math.inf)
+        return Prepared(lazy, self(lazy.reduced))
 
 
 def padded_shape(shapes: Sequence[Sequence[int]], multiple: int) -> tuple[int, int]:
@@ -55,10 +75,25 @@ def pad_to(x: Tensor, shape: Sequence[int]) -> Tensor:
     return F.pad(x, (0, shape[1] - x.shape[-1], 0, shape[0] - x.shape[-2]))
 
 
-def make_batch(
-    images: Sequence[Tensor], mean: Sequence[float], std: Sequence[float], shape: Sequence[int]
-) -> Tensor:
-    """Normalise RGB images in [0, 255] and zero-pad them, right and bottom, to `shape`."""
-    centre, spread = torch.tensor([mean, std], device=images[0].device)[:, :, None, None]
-    batch = torch.stack([pad_to((image.float() - centre) / spread, shape) for image in images])
-    return batch.contiguous(memory_format=torch.channels_last)
+@dataclass(frozen=True)
+class Normaliser:
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def __call__(
+        self, images: Sequence[Tensor], shape: Sequence[int], device: torch.device
+    ) -> Tensor:
+        """A batch of RGB images in [0, 255], zero-padded, right and bottom, to `shape`."""
+        if any(image.shape != images[0].shape for image in images):
+            batch = torch.cat([self([image], shape, device) for image in images])
+        else:  # They travel at once, and as bytes.
+            stacked = torch.stack([image.permute(1, 2, 0) for image in images]).to(device)
+            centre, spread = _statistics(self, device)
+            batch = pad_to(((stacked.float() - centre) / spread).permute(0, 3, 1, 2), shape)
+        return batch.contiguous(memory_format=torch.channels_last)
+
+
+@cache
+def _statistics(normaliser: Normaliser, device: torch.device) -> Tensor:
+    """Uploaded once, as each upload waits for the device."""
+    return torch.tensor([normaliser.mean, normaliser.std], device=device)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 from ..io import rle
+from ..io.lazy_photo import LazyPhoto
 from .drawing import draw_instances
 from .instances import to_instances
 from .rendering import Detections
@@ -20,23 +20,30 @@ def foreground_bytes(foreground: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Detections):
     """N instances, best first, in the upright H x W photo."""
 
-    masks: np.ndarray  # N x H x W bool
-    scores: np.ndarray  # N, in [0, 1]
-    boxes: np.ndarray  # N x 4: left, top, right, bottom
-    classes: np.ndarray  # N indices into `categories`
-    foreground: np.ndarray  # H x W float32 in [0, 1]
-    photo: Image.Image
+    source: LazyPhoto
     categories: list[tuple[int, str]]  # Each class's COCO id and name.
-    crowded: bool = False  # The photo may hold more objects than could be told apart.
+
+    @property
+    def photo(self) -> Image.Image:
+        return self.source.full
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The photo's width and height."""
+        return self.source.size
+
+    def preview(self, side: int) -> Image.Image:
+        """The photo at `side` pixels long or more, if it has them. Quicker than `photo`."""
+        return self.source.preview(side)
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __repr__(self) -> str:
-        return f"Result({self.photo.width} x {self.photo.height}, {self._labels()})"
+        return f"Result({self.size[0]} x {self.size[1]}, {self._labels()})"
 
     @property
     def names(self) -> list[str]:
@@ -64,5 +71,4 @@ class Result:
 
     def to_instances(self) -> Any:
         """Detectron2's `Instances`."""
-        arrays = (self.masks, self.scores, self.boxes, self.classes, self.foreground)
-        return to_instances(Detections._make([*map(torch.from_numpy, arrays), self.crowded]))
+        return to_instances(self)

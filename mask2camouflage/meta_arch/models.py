@@ -14,8 +14,9 @@ from ..aliases import Record
 from ..config.unused_keys import UNUSED_KEYS
 from ..errors import InputError, check_choice
 from ..inference.instances import to_instances
-from ..inference.pipeline import Pipeline, Prepared
-from ..inference.preprocess import pad_to
+from ..inference.pipeline import Pipeline
+from ..inference.preprocess import Prepared, pad_to
+from ..io.lazy_photo import LazyPhoto
 from ..io.photos import photo_from_tensor
 from ..io.weights import fitted, required_keys, summarise
 from ..modeling import build
@@ -102,13 +103,14 @@ class Segmenter(Network):
             for record in inputs
         ]
         photos = [self._prepared(record) for record in inputs]
+        detected = self.pipeline.detect(self.outputs, photos, sizes, self.threshold, self.device)
         return [
             {
-                "instances": to_instances(found),
-                "foreground": found.foreground,
+                "instances": to_instances(found).to(self.device),
+                "foreground": torch.from_numpy(found.foreground).to(self.device),
                 "crowded": found.crowded,
             }
-            for found in self.pipeline.detect(self.outputs, photos, sizes, self.threshold)
+            for found in detected
         ]
 
     def losses(
@@ -118,11 +120,11 @@ class Segmenter(Network):
 
     def _prepared(self, record: Record) -> Prepared:
         image, square = record["image"], self.pipeline.resize.square
-        photo = record.get("photo") or photo_from_tensor(image)
+        photo = record.get("photo") or LazyPhoto(photo_from_tensor(image))
         # Detectron2's stock predictor and mapper cannot stretch to a square, so it is done here.
         if square and image.shape[1:] != (square, square):
-            image = self.pipeline.resize(photo)
-        return Prepared(photo, image.to(self.device))
+            image = self.pipeline.resize(photo.reduced)
+        return Prepared(photo, image)
 
     def _target(self, record: Record, shape: Sequence[int]) -> Target:
         instances = record["instances"].to(self.device)

@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
-from support import TINY
+from support import TINY, assert_same
 
 from mask2camouflage import InputError
 from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.inference.boxes import Box
-from mask2camouflage.inference.pipeline import Pipeline, Prepared
+from mask2camouflage.inference.pipeline import Pipeline
 
 SIDE, QUERIES = 128, 10
 
@@ -56,7 +56,7 @@ def pipeline_with(**keys):
 def detect(truth, threshold=0.5, network=None, size=None, **keys):
     pipeline = pipeline_with(**keys)
     photo, network = Image.fromarray(truth).convert("RGB"), network or Blobs()
-    item = Prepared(photo, pipeline.resize(photo))
+    item = pipeline.resize.prepare(photo)
     (found,) = pipeline.detect(network, [item], [size or truth.shape], threshold)
     return found, network
 
@@ -71,16 +71,16 @@ def scene(width, height, *boxes):
 def assert_boxes(found, boxes, within):
     assert len(found.boxes) == len(boxes)
     for box in boxes:
-        assert (found.boxes - torch.tensor(box)).abs().amax(1).min() <= within
+        assert np.abs(found.boxes - box).max(1).min() <= within
 
 
 def test_the_second_look_sharpens_a_small_object_and_keeps_its_class():
     truth = scene(500, 300, box := (61, 223, 112, 270))
     plain, closer = (detect(truth, SECOND_LOOK=share)[0] for share in (0, 0.4))
-    errors = [(found.masks[0].numpy() != truth).sum() for found in (plain, closer)]
+    errors = [(found.masks[0] != truth).sum() for found in (plain, closer)]
     assert errors[1] < errors[0] / 2 and closer.classes.tolist() == plain.classes.tolist() == [0]
     assert_boxes(closer, [box], 2)
-    assert ((closer.foreground > 0.5).numpy() != truth).sum() < errors[0]
+    assert ((closer.foreground > 0.5) != truth).sum() < errors[0]
 
 
 def test_the_second_look_leaves_what_lies_outside_its_window():
@@ -195,13 +195,13 @@ def test_looks_in_batches_as_on_a_gpu_give_each_photo_its_own_result(monkeypatch
     ]
     keys = {"CLOSER_LOOKS": True, "SECOND_LOOK": 0.4}
     alone = [detect(truth, **keys)[0] for truth in truths]
-    monkeypatch.setattr("mask2camouflage.inference.pipeline.looks_at_once", lambda _: 8)
+    monkeypatch.setattr("mask2camouflage.inference.batches.CPU_PIXELS", 3 * SIDE**2)
     pipeline, photos = pipeline_with(**keys), [Image.fromarray(x).convert("RGB") for x in truths]
-    items = [Prepared(photo, pipeline.resize(photo)) for photo in photos]
+    items = [pipeline.resize.prepare(photo) for photo in photos]
     together = pipeline.detect(Blobs(), items, [truth.shape for truth in truths], 0.5)
     assert [len(found.masks) for found in together] == [1, 0, 1, 12, 1]
     for found, expected in zip(together, alone, strict=True):
-        assert all(map(torch.equal, found[:5], expected[:5]))
+        assert_same(found, expected)
 
 
 def test_an_unknown_precision_is_refused_before_any_work():
@@ -254,8 +254,8 @@ def test_a_higher_threshold_only_leaves_out_finds(size, blobs, thresholds, each_
     low, high = (detect(truth, x, Unsure(), **keys)[0] for x in thresholds)
     passing = low.scores >= thresholds[1]
     for name in ("masks", "scores", "boxes", "classes"):
-        assert getattr(low, name)[passing].equal(getattr(high, name))
-    assert low.foreground.equal(high.foreground)
+        assert np.array_equal(getattr(low, name)[passing], getattr(high, name))
+    assert np.array_equal(low.foreground, high.foreground)
 
 
 @given(st.integers(1, 9000), st.integers(1, 9000), st.integers(200, 3000))

@@ -1,5 +1,7 @@
 """From logits to masks."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -10,13 +12,19 @@ from hypothesis import strategies as st
 from mask2camouflage.inference.boxes import Box
 from mask2camouflage.inference.parts import split_distant_parts
 from mask2camouflage.inference.postprocess import Postprocessor
-from mask2camouflage.inference.rendering import choose, render
+from mask2camouflage.inference.rendering import choose, maps_of, render
+
+
+def look_at(outputs, padded, valid, size, **keys):
+    post = Postprocessor(**{"expected_iou": False, "split_parts": False} | keys)
+    batch = {name: x[None] for name, x in outputs.items()}
+    scored = post.score(batch, padded, valid, post.grid(batch, padded, valid, size))
+    return post.look(scored, Box(0, 0, *size[::-1]))
 
 
 def detect(outputs, padded, valid, size, threshold, each_once=False, split=False):
-    frame = Box(0, 0, *size[::-1])
-    finds = Postprocessor(False, split)(outputs, padded, valid, frame, size).finds
-    return render(choose(finds, threshold, each_once), finds, frame, size, torch.device("cpu"))
+    frame, finds, *_ = look_at(outputs, padded, valid, size, split_parts=split)
+    return render(choose(finds, threshold, each_once), maps_of(finds), frame, size)
 
 
 @given(st.integers(1, 1500), st.integers(1, 1500))
@@ -26,21 +34,21 @@ def test_masks_are_the_two_resizes_of_the_logits_at_any_size(height, width):
     found = detect(outputs, (32, 32), (30, 21), (height, width), 0)
     cropped = F.interpolate(logits[None], (32, 32), mode="bilinear")[..., :30, :21]
     expected = F.interpolate(cropped, (height, width), mode="bilinear")[0] > 0
-    expected = expected[expected.flatten(1).any(1)]
+    expected = expected[expected.flatten(1).any(1)].numpy()
     assert (
         found.masks.shape == expected.shape
-        and (found.masks != expected).sum() <= 1e-4 * expected.numel()
+        and (found.masks != expected).sum() <= 1e-4 * expected.size
     )
 
 
 def test_a_24_megapixel_photo_makes_no_float_mask_at_full_size():
     outputs = {"class_logits": torch.zeros(3, 2), "mask_logits": torch.randn(3, 8, 8)}
-    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
-        found = detect(outputs, (32, 32), (32, 32), (4000, 6000), 0)
-    large = sorted(
-        e.self_cpu_memory_usage for e in profile.events() if e.self_cpu_memory_usage > 20e6
-    )
-    assert large == [found.masks.numel(), 4 * found.foreground.numel()]
+    tracemalloc.start()
+    found = detect(outputs, (32, 32), (32, 32), (4000, 6000), 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.masks.nbytes < peak < found.masks.nbytes + 20e6
+    assert found.foreground.shape == (4000, 6000)
 
 
 def test_distant_animals_in_one_query_come_back_as_two():
@@ -82,7 +90,7 @@ def test_the_expected_iou_counts_foreground_that_no_query_claims():
     }
     size = (10, 10)
     scores = [
-        Postprocessor(expected, False)(outputs, size, size, Box(0, 0, 10, 10), size).finds[0].score
+        look_at(outputs, size, size, size, expected_iou=expected).finds[0].score
         for expected in (False, True)
     ]
     assert scores == pytest.approx([0.8 * 15 / 20, 0.8 * 15 / (20 + 10)], abs=1e-5)
