@@ -100,7 +100,7 @@ NETWORK_KEYS: dict[str, Any] = {
         "CLOSER_LOOKS": False,
         # The length in pixels of the smallest object to search for; 0 leaves it to CLOSER_LOOKS.
         "SMALLEST": 0,
-        # "float32", or "auto" for bfloat16 on a CPU that computes in it.
+        # "float32", or "auto": float16 on a CUDA GPU, and bfloat16 on a CPU that computes in it.
         "PRECISION": "float32",
     },
 }

@@ -41,6 +41,8 @@ def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
     check_choice("TEST.PRECISION", precision, ["float32", "auto"])
     if precision == "float32":
         return None
+    if device.type == "cuda":
+        return torch.float16
     return torch.bfloat16 if computes_bfloat16(device) else None
 
 
