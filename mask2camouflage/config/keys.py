@@ -102,6 +102,8 @@ NETWORK_KEYS: dict[str, Any] = {
         "SMALLEST": 0,
         # "float32", or "auto": float16 on a CUDA GPU, and bfloat16 on a CPU that computes in it.
         "PRECISION": "float32",
+        # On a CUDA GPU, have `Predictor` replay the shapes that recur as CUDA graphs.
+        "CUDA_GRAPHS": False,
     },
 }
 

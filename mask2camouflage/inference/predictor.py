@@ -21,6 +21,7 @@ from ..ops.memory import reuse_freed_memory
 from .loading import choose_device, load_network, model_file, resolve_model
 from .pipeline import Pipeline, half_precision
 from .preprocess import Prepared
+from .replay import Replayed
 from .result import Result
 
 
@@ -71,6 +72,8 @@ class Predictor:
                 half_precision(self.config.TEST.PRECISION, self.device),
             )
             self.network = torch.compile(network) if self.config.MODEL.COMPILE else network
+            if self.config.TEST.CUDA_GRAPHS and self.device.type == "cuda":
+                self.network = Replayed(self.network)
             multiple = network.size_divisibility
         if self.device.type == "cpu":
             reuse_freed_memory()
