@@ -60,7 +60,7 @@ def evaluate(cfg: CfgNode, weights: Weights) -> dict[str, Any]:
     logger.info("Scoring %s into %s.", weights.path, cfg.OUTPUT_DIR)
     results = by_set(cfg, Trainer.test(cfg, model))
     if comm.is_main_process():
-        save_scores(cfg, results)
+        save_scores(cfg, results, model)
         verify_results(cfg, next(iter(results.values())))
     return results
 

@@ -10,11 +10,13 @@ from typing import Any
 from detectron2.config import CfgNode
 from detectron2.data import build_detection_test_loader
 from detectron2.evaluation import DatasetEvaluators
+from torch import nn
 
 from ..data.catalog import classes_of
 from ..data.mappers import EvaluationMapper
 from ..evaluation.evaluators import BinaryEvaluator, MaskEvaluator
 from ..evaluation.notes import class_notes, score_notes
+from ..io.scores import SetScores, defined_values, record_scores
 from .datasets import scored_records, scored_sets
 from .outputs import write_output, write_scores
 
@@ -68,12 +70,15 @@ def by_set(cfg: CfgNode, results: Mapping[str, Any]) -> dict[str, Any]:
     return {names[0]: results} if len(names) == 1 and names[0] not in results else dict(results)
 
 
-def save_scores(cfg: CfgNode, results: Mapping[str, Any]) -> None:
-    scores = dict(results)
-    for name in set(scored_sets(cfg)) & set(results):
+def save_scores(cfg: CfgNode, results: Mapping[str, Any], model: nn.Module) -> None:
+    scores, sets = dict(results), []
+    for name in filter(results.__contains__, scored_sets(cfg)):
         if notes := notes_on(name) + class_notes(cfg.MODEL.CLASSES, classes_of(name)):
             scores[name] = {**results[name], "notes": notes}
+        values = defined_values(results[name])
+        sets.append(SetScores(name, values, len(scored_records(name)), notes))
     write_scores(cfg.OUTPUT_DIR, scores)
+    record_scores(cfg, model, sets)
 
 
 def headline(cfg: CfgNode, results: Mapping[str, Any]) -> float | None:

@@ -329,7 +329,7 @@ class Trainer(DefaultTrainer):
             results = scoring.by_set(self.cfg, self.test(self.cfg, self.network))
         self._last_eval_results = results
         if comm.is_main_process() and results:
-            scoring.save_scores(self.cfg, results)
+            scoring.save_scores(self.cfg, results, self.network)
             value = scoring.headline(self.cfg, results)
             if value is not None and value > self.best_score:
                 self.best_score = value
