@@ -19,7 +19,6 @@ _HOW_TO_GET = {
     "detectron2": "run `make install` in a clone, or `conda install -c conda-forge detectron2`",
     "onnxscript": "run `pip install onnx onnxscript onnxruntime`",
     "onnxruntime": "run `pip install onnxruntime`",
-    "py_sod_metrics": "run `pip install pysodmetrics`",
     "matplotlib": "run `pip install matplotlib`",
     "triton": "run `pip install triton`",
     "MultiScaleDeformableAttention": "compile Mask2Former's `pixel_decoder/ops`",
