@@ -29,7 +29,11 @@ def add_to(commands: Any) -> None:
         type=Path,
         help="a folder for per-photo scores, curves and the worst photos",
     )
-    evaluate.add_argument(
+    add_allow_empty(evaluate)
+
+
+def add_allow_empty(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
         "--allow-empty",
         action="store_true",
         help="a photo absent from COCO results had no detection",

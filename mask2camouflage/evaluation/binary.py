@@ -11,9 +11,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from .metrics import BINARY
 from .weighted_f import EPS, WeightedF
 
-NAMES = ("S", "wF", "MAE", "adpE", "meanE", "maxE", "adpF", "meanF", "maxF")
 LEVELS = 256
 _BETA_SQUARED = 0.3  # The field's F weighs precision above recall.
 _TRUE_VALUES = np.array([[0.0], [1.0]])  # Of a histogram's two rows: background and object.
@@ -24,7 +24,7 @@ def summarise(means: Mapping[str, Any]) -> dict[str, Any]:
     values = dict(means)
     for curve in "EF":
         values |= {f"mean{curve}": means[curve].mean(-1), f"max{curve}": means[curve].max(-1)}
-    return {name: values[name] for name in NAMES}
+    return {name: values[name] for name in BINARY}
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..aliases import Classes
 from ..data.classes import class_mapping, class_name
@@ -12,22 +12,28 @@ from ..data.result_folders import released_by_name
 from ..errors import InputError
 from ..io import rle
 from ..io.files import read_json
-from .notes import correction_notes
+from .notes import correction_notes, threshold_notes
 from .pairing import Prediction, missing, name_of, pair, pair_all
 
 Found = list[dict[str, Any]]  # One photo's COCO records.
 
 
+class Detections(NamedTuple):
+    by_image: dict[Any, Found]  # By the truth's image id.
+    classes: Classes  # The file's, if it names them.
+    notes: list[str]
+
+
 def read_detections(
-    file: Path, truth: Dataset, has_photos: bool, allow_empty: bool
-) -> tuple[dict[Any, Found], Classes, list[str]]:
-    """By the truth's image id; the file's classes, if it names them; and notes on the file."""
+    file: Path, truth: Dataset, has_photos: bool, allow_empty: bool, classless: bool = False
+) -> Detections:
+    """With `classless`, the file's classes need not pair with the truth's."""
     content, notes = read_json(file), []
     try:
         if isinstance(content, dict):
             groups = _pair_whole(file, content, truth, has_photos)
             names = {item["id"]: class_name(item) for item in content.get("categories") or []}
-            notes = correction_notes(content)
+            notes = correction_notes(content) + threshold_notes(file)
         else:
             groups = _pair_list(file, content, truth, allow_empty)
             names = {
@@ -35,12 +41,12 @@ def read_detections(
             }
         used = {record["category_id"] for group in groups for record in group}
         theirs = [[number, str(name)] for number, name in names.items()]
-        class_ids = _class_ids(file, used, theirs, truth)
+        class_ids = dict.fromkeys(used, -1) if classless else _class_ids(file, used, theirs, truth)
         detections = {
             image["id"]: [_detection(file, record, image, class_ids) for record in group]
             for image, group in zip(truth.images, groups, strict=True)
         }
-        return detections, theirs, notes
+        return Detections(detections, theirs, notes)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError) as error:

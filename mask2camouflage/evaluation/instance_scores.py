@@ -9,6 +9,7 @@ import numpy as np
 from ..config.zoo import DEFAULT_THRESHOLD
 from ..data.dataset import CATEGORY
 from .average_precision import IOUS, RECALLS, Matches
+from .charts import Curve
 from .detections import Found
 from .resampling import mean_over
 from .truth import Truth
@@ -61,7 +62,7 @@ class InstanceScores:
             values[name] = mean_over(counts * among, holds)
         return {name: 100 * values[name] for name in metrics if name in values}
 
-    def curves(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def curves(self) -> dict[str, Curve]:
         """Recall and precision at a loose, a strict and a very strict IoU."""
         precision = self.matches["all"].precision(np.ones(len(self.counts), int))
         shown = () if np.isnan(precision).any() else (0, 5, 8)

@@ -9,9 +9,10 @@ import numpy as np
 from ..config.zoo import DEFAULT_THRESHOLD
 from ..data.dataset import foreground_of
 from ..io import rle
-from .binary import LEVELS, NAMES, MapScorer, summarise
+from .binary import LEVELS, MapScorer, summarise
 from .cores import on_all_cores
 from .maps import read_map
+from .metrics import BINARY
 from .resampling import mean_over
 from .truth import Truth
 
@@ -27,7 +28,7 @@ class MapScores:
 
     def on(self, counts: np.ndarray, metrics: Collection[str]) -> dict[str, np.ndarray]:
         counts, values = counts[:, self.truth.outlined].astype(float), {}
-        if set(metrics) & set(NAMES) and not self.truth.object_free:
+        if set(metrics) & set(BINARY) and not self.truth.object_free:
             values = summarise({name: mean_over(counts, v) for name, v in self.columns.items()})
         empty = self.truth.empty[self.truth.outlined]
         values["false_alarms"] = 100 * mean_over(counts * empty, self.alarms)

@@ -1,12 +1,16 @@
 """What must be said beside a score, because of the truth or the results that it rests on."""
 
+import csv
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..aliases import Classes, Record
 from ..config.zoo import DEFAULT_THRESHOLD
 from ..data.classes import class_mapping, is_classless
 from ..data.dataset import has_foreground
+from ..io.files import is_result_folder
+from ..io.result_folder import listings
 
 CLASSLESS = "The predictions have no classes, so AP takes all the truth's classes as one."
 
@@ -30,8 +34,21 @@ def correction_notes(results: Mapping[str, Any]) -> list[str]:
     return [note] if checked else []
 
 
-def score_notes(records: Sequence[Record], ap: bool = True, binary: bool = True) -> list[str]:
-    """`ap` and `binary` say which kinds of score are shown."""
+def threshold_notes(file: Path) -> list[str]:
+    """`predict` lists only the finds from its threshold on, and AP needs the faint ones too."""
+    table = listings(file.parent).find("photos.csv") if is_result_folder(file.parent) else None
+    if not table:
+        return []
+    with (file.parent / table).open(newline="", encoding="utf-8-sig") as rows:
+        highest = max((float(row["threshold"] or 0) for row in csv.DictReader(rows)), default=0)
+    note = f"Finds under {highest:g} are not listed, which lowers AP. Run `predict --threshold 0`."
+    return [note] if highest else []
+
+
+def score_notes(
+    records: Sequence[Record], ap: bool = True, binary: bool = True, alarms: bool = True
+) -> list[str]:
+    """The flags say which kinds of score are shown."""
     notes, total = [], len(records)
     merged = sum(bool(record.get("binary") and record["annotations"]) for record in records)
     if ap and merged:
@@ -39,7 +56,7 @@ def score_notes(records: Sequence[Record], ap: bool = True, binary: bool = True)
             f"This is not the papers' AP: {merged} of {total} photos have only a binary mask, "
             "which counts as one object."
         )
-    if ap and (empty := sum(not record["annotations"] for record in records)):
+    if alarms and (empty := sum(not record["annotations"] for record in records)):
         notes.append(
             f"False alarms are the percentage of the {empty} object-free photos with a find that "
             f"scores {DEFAULT_THRESHOLD} or more."

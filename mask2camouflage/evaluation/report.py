@@ -2,11 +2,12 @@
 
 import csv
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from PIL import Image
 
-from ..data.dataset import foreground_of
+from ..data.dataset import Dataset, foreground_of
 from ..data.layouts import set_around
 from ..errors import InputError, require
 from ..inference.drawing import contact_sheet
@@ -14,7 +15,8 @@ from ..io import rle
 from ..io.files import spreadsheet_text
 from ..io.own_files import OwnFiles
 from ..io.photos import read_photo
-from .binary import NAMES
+from .charts import curve_figure, save_figure
+from .metrics import printed
 from .saved_results import Report
 
 WORST_SHOWN = 12
@@ -22,8 +24,7 @@ WORST_SHOWN = 12
 
 def table(report: Report) -> str:
     cells = {"photos": str(len(report.rows))} | {
-        name: f"{value:.3f}" if name in NAMES else f"{value:.1f}"
-        for name, value in report.summary.items()
+        name: printed(name, value) for name, value in report.summary.items()
     }
     widths = [max(7, len(name) + 1) for name in cells]
     rows = ("".join(map(str.rjust, row, widths)) for row in (cells, cells.values()))
@@ -38,22 +39,32 @@ def _among(folder: Path, place: Path) -> InputError:
     return InputError(f"{folder}: lies among the photos or truth of {place}; choose another")
 
 
-def report_folder(folder: Path) -> OwnFiles:
+def output_folder(folder: Path, writer: str, names: Iterable[str]) -> OwnFiles:
     """Refuses at once, not after the scoring, if a file there may not be replaced."""
     require("matplotlib", "drawing curves")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; the output must be a folder")
     if around := set_around(folder.resolve()):
         raise _among(folder, around)
-    files = OwnFiles(folder, "evaluate")
-    files.check(*_WRITERS)
+    files = OwnFiles(folder, writer)
+    files.check(*names)
     return files
 
 
-def write_report(report: Report, files: OwnFiles) -> None:
-    # A bare folder of masks, or of photos beside their labels, is not known by its name.
-    photos = (Path(image["file_name"]) for image in report.truth.images)
+def refuse_among(folder: Path, truth: Dataset) -> None:
+    """A bare folder of masks, or of photos beside their labels, is not known by its name."""
+    photos, full = (Path(image["file_name"]) for image in truth.images), folder.resolve()
     for place in {photo.parent for photo in photos if photo.is_absolute()}:
-        if files.folder.resolve().is_relative_to(place):
-            raise _among(files.folder, place)
+        if full.is_relative_to(place):
+            raise _among(folder, place)
+
+
+def report_folder(folder: Path) -> OwnFiles:
+    return output_folder(folder, "evaluate", _WRITERS)
+
+
+def write_report(report: Report, files: OwnFiles) -> None:
+    refuse_among(files.folder, report.truth)
     for name, write in _WRITERS.items():
         with files.writing(name) as scratch:
             write(report, scratch)
@@ -86,14 +97,7 @@ def _write_points(report: Report, path: Path) -> None:
 
 
 def _draw_curves(report: Report, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(5, 4), layout="tight")
-    axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
-    for label, curve in report.curves.items():
-        axes.plot(*curve, label=label)
-        axes.legend()
-    figure.savefig(path, dpi=150)
+    save_figure(curve_figure({"": report.curves}, list(report.curves)), path, dpi=180)
 
 
 def _draw_worst(report: Report, path: Path) -> None:

@@ -1,7 +1,7 @@
 """Scores on any selection of a set's photos.
 
-A selection is a row of `counts`, which says how often each photo is taken: all once, only a group's,
-or as a bootstrap draws them. A score that a selection does not define is NaN.
+A selection is a row of `counts`, which says how often each photo is taken: all once, only a
+group's, or as a bootstrap draws them. A score that a selection does not define is NaN.
 """
 
 from collections.abc import Collection

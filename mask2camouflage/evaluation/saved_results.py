@@ -12,10 +12,11 @@ from ..errors import InputError
 from ..io import rle
 from ..io.files import is_result_folder
 from ..io.result_folder import current_predictions
-from .binary import NAMES
+from .charts import Curve
 from .detections import read_detections
 from .instance_scores import InstanceScores
 from .map_scores import score_maps
+from .metrics import BINARY
 from .notes import class_notes
 from .resampling import on_all_photos
 from .truth import Truth
@@ -29,7 +30,7 @@ class Report:
     notes: list[str]  # What must be said wherever these scores are shown.
     truth: Dataset
     rows: list[dict[str, float]]  # One for each photo; the first score ranks them.
-    curves: dict[str, tuple[np.ndarray, np.ndarray]]  # Recall and precision.
+    curves: dict[str, Curve]
     prediction: Callable[[int], np.ndarray]  # A photo's predicted map, by its row.
 
 
@@ -53,10 +54,10 @@ def _report_on_maps(folder: Path, truth: Truth) -> Report:
     (scores,) = score_maps(truth, [truth.maps_in(folder)])
     columns = (column.tolist() for column in scores.per_photo().values())
     return Report(
-        on_all_photos(scores, len(truth.records), NAMES),
-        truth.notes(ap=False, binary=True),
+        on_all_photos(scores, len(truth.records), BINARY),
+        truth.notes(ap=False, binary=True, alarms=False),
         replace(truth.dataset, images=[truth.dataset.images[n] for n in truth.outlined]),
-        [dict(zip(NAMES, row, strict=True)) for row in zip(*columns, strict=True)],
+        [dict(zip(BINARY, row, strict=True)) for row in zip(*columns, strict=True)],
         {"over 256 thresholds": scores.curve},
         lambda row: scores.picture(truth.outlined[row]),
     )
@@ -65,7 +66,9 @@ def _report_on_maps(folder: Path, truth: Truth) -> Report:
 def _report_on_instances(file: Path, truth: Truth, allow_empty: bool) -> Report:
     detections, classes, notes = read_detections(file, truth.dataset, truth.has_photos, allow_empty)
     true_classes = truth.dataset.classes()
-    notes = truth.notes(ap=True, binary=False) + notes + class_notes(classes, true_classes)
+    notes = (
+        truth.notes(ap=True, binary=False, alarms=True) + notes + class_notes(classes, true_classes)
+    )
     classless = is_classless(classes, true_classes)
     scores, rows = InstanceScores(truth, detections, _INSTANCE_METRICS, classless), []
     best_ious = scores.matches["all"].best_ious.tolist()

@@ -22,10 +22,6 @@ class SetName(NamedTuple):
     title: str
     split: str = ""  # The folder below the set's own, such as "test".
 
-    @property
-    def benchmark(self) -> str | None:
-        return self.title if self.title in BENCHMARK_SIZES else None
-
 
 def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
@@ -53,6 +49,20 @@ def set_name(given: str) -> SetName:
         title += " train"
     splits = (part for part in parts[:depth] if part.lower() in TEST_SPLITS + TRAINING_SPLITS)
     return SetName(title, next(splits, ""))
+
+
+def closeness(entry: str, title: str) -> int:
+    """How surely a file or folder of that name is about the set: from 0, for not at all, to 3."""
+    words, wanted = words_of(entry), words_of(title)
+    if words == wanted:
+        return 3
+    own = [word for word in wanted if word not in _TRAINING] or wanted
+    for start in range(len(words)):
+        if own and words[start : start + len(own)] == own:
+            around = " ".join(words[max(0, start - 1) :])
+            if is_training(around) == is_training(title):
+                return 2 if own_words(entry) == own_words(title) else 1
+    return int(words == own)  # The split may be a folder further down.
 
 
 def sample_notes(name: SetName, photos: int) -> list[str]:

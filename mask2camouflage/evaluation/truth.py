@@ -48,8 +48,10 @@ class Truth:
     def heading(self) -> str:
         return f"{self.title} sample" if self.is_sample else self.title
 
-    def notes(self, ap: bool, binary: bool) -> list[str]:
-        return score_notes(self.records, ap, binary) + sample_notes(self.name, len(self.records))
+    def notes(self, ap: bool, binary: bool, alarms: bool) -> list[str]:
+        """For the kinds of score that are shown."""
+        sample = sample_notes(self.name, len(self.records))
+        return sample + score_notes(self.records, ap, binary, alarms)
 
     def maps_in(self, folder: Path) -> list[Path]:
         """One for each outlined photo."""

@@ -18,8 +18,9 @@ from support import (
 )
 
 from mask2camouflage.data.loading import load
-from mask2camouflage.evaluation.binary import NAMES, score_map
+from mask2camouflage.evaluation.binary import score_map
 from mask2camouflage.evaluation.evaluators import BinaryEvaluator
+from mask2camouflage.evaluation.metrics import BINARY
 from mask2camouflage.io import rle
 
 
@@ -33,7 +34,7 @@ def test_the_matlab_toolboxs_values(capsys):
     scores = evaluated(capsys, shared("data/metrics/predictions"), shared("data/metrics/GT"))
     expected = [0.960, 0.956, 0.023, 0.983, 0.972, 0.985, 0.978, 0.960, 0.982]
     assert {name: round(value, 3) for name, value in scores.items()} == dict(
-        zip(NAMES, expected, strict=True)
+        zip(BINARY, expected, strict=True)
     )
 
 

@@ -212,4 +212,7 @@ def test_a_score_of_corrected_results_says_so(tmp_path):
         evaluate(one.folder / "predictions.json", str(store.folder)) for one in (store, fresh)
     )
     assert (corrected.summary["AP"], own.summary["AP"]) == pytest.approx((100, 50))
-    assert "not the model's own score" in corrected.notes[0] and not own.notes
+    assert "not the model's own score" in corrected.notes[0]
+    assert own.notes == [
+        "Finds under 0.5 are not listed, which lowers AP. Run `predict --threshold 0`."
+    ]
