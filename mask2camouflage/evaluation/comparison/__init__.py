@@ -1,0 +1,1 @@
+"""Several methods on several sets: a paper's tables and figures."""
