@@ -17,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..aliases import Record
 from ..errors import InputError
-from ..meta_arch.models import objects_per_photo
+from ..meta_arch.truth import objects_per_photo
 from ..ops.dense import computes_bfloat16
 
 
@@ -115,7 +115,7 @@ class AccumulatingTrainer(TrainerBase):
         """Leave the whole batch's gradients in the model, and return its losses."""
         # So that dropout is the same after resuming.
         torch.manual_seed(batch[0].get("seed", hash((self.seed, self.iter, comm.get_rank()))))
-        shared = {"objects_per_photo": objects_per_photo(batch, self.device)}
+        shared = {"objects_per_photo": objects_per_photo(batch)}
         size = self.photos_per_pass or len(batch)
         self.optimizer.zero_grad()
         shares = []

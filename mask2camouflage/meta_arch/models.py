@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY, build_backbone
-from detectron2.utils import comm, events
+from detectron2.utils import events
 from torch import Tensor
 
 from ..aliases import Record
@@ -15,7 +14,7 @@ from ..config.unused_keys import UNUSED_KEYS
 from ..errors import InputError, check_choice
 from ..inference.instances import to_instances
 from ..inference.pipeline import Pipeline
-from ..inference.preprocess import Prepared, pad_to
+from ..inference.preprocess import Prepared
 from ..io.lazy_photo import LazyPhoto
 from ..io.photos import photo_from_tensor
 from ..io.weights import fitted, required_keys, summarise
@@ -26,19 +25,11 @@ from ..modeling.mask2camouflage.matcher import LossWeights
 from ..modeling.mask2camouflage.pixel_decoder import PixelDecoder
 from ..modeling.network import Network, Outputs, Target
 from ..modeling.stanet.loss import stanet_loss
+from ..modeling.targets import uploaded
 from ..modeling.trunks import Trunk
+from .truth import objects_per_photo, targets_of
 
 _STOCK_THRESHOLD, _ = UNUSED_KEYS["MODEL.ROI_HEADS.SCORE_THRESH_TEST"]
-
-
-def objects_per_photo(records: Sequence[Record], device: torch.device) -> float:
-    """The mean over all processes, counting at least one object in all."""
-    counts = torch.tensor([sum(len(record["instances"]) for record in records), len(records)])
-    if comm.get_world_size() > 1:
-        counts = counts.to(device)
-        dist.all_reduce(counts)
-    objects, photos = counts.tolist()
-    return float(max(objects, 1) / photos)
 
 
 class Segmenter(Network):
@@ -85,10 +76,11 @@ class Segmenter(Network):
     def forward(self, inputs: Sequence[Record]) -> Any:
         if self.training:
             self.unloaded_keys = set()
-            images = self.pipeline.batch([record["image"].to(self.device) for record in inputs])
+            device = self.device
+            images = self.pipeline.batch([uploaded(record["image"], device) for record in inputs])
             outputs = self.outputs(images)
-            targets = [self._target(record, images.shape[2:]) for record in inputs]
-            with torch.autocast(self.device.type, enabled=False):
+            targets = targets_of(inputs, images.shape[2:], device)
+            with torch.autocast(device.type, enabled=False):
                 return self.losses(outputs, targets, inputs)
         if self.unloaded_keys:
             raise InputError(
@@ -126,28 +118,6 @@ class Segmenter(Network):
             image = self.pipeline.resize(photo.reduced)
         return Prepared(photo, image)
 
-    def _target(self, record: Record, shape: Sequence[int]) -> Target:
-        instances = record["instances"].to(self.device)
-        masks = torch.zeros(0, *instances.image_size, dtype=torch.bool, device=self.device)
-        if len(instances):
-            masks = getattr(instances.gt_masks, "tensor", instances.gt_masks)
-            if not isinstance(masks, Tensor):
-                raise InputError('these networks need INPUT.MASK_FORMAT "bitmask"')
-        foreground = (
-            record["foreground"].to(self.device) if "foreground" in record else masks.any(0)
-        )
-        generator = (
-            torch.Generator(self.device).manual_seed(record["seed"]) if "seed" in record else None
-        )
-        ignored = pad_to(record["ignored"].to(self.device), shape) if "ignored" in record else None
-        return Target(
-            instances.gt_classes,
-            pad_to(masks, shape),
-            pad_to(foreground, shape),
-            generator,
-            ignored,
-        )
-
 
 @META_ARCH_REGISTRY.register()
 class Mask2Camouflage(Segmenter):
@@ -167,7 +137,7 @@ class Mask2Camouflage(Segmenter):
         self, outputs: Outputs, targets: list[Target], inputs: Sequence[Record]
     ) -> dict[str, Tensor]:
         # Our trainer counts over all the passes of a step; any other gives one pass a step.
-        objects = inputs[0].get("objects_per_photo") or objects_per_photo(inputs, self.device)
+        objects = inputs[0].get("objects_per_photo") or objects_per_photo(inputs)
         return self.criterion(outputs, targets, objects)
 
 

@@ -11,6 +11,11 @@ from .network import Target
 SURELY_BACKGROUND = -30.0  # A logit whose loss on background rounds to nothing.
 
 
+def uploaded(x: Tensor, device: torch.device) -> Tensor:
+    """On `device`, with no wait for the work that is queued there. MPS may read `x` too late."""
+    return x.to(device, non_blocking=device.type != "mps")
+
+
 def shrunk(masks: Tensor, size: Sequence[int]) -> Tensor:
     """The share of each output pixel that the N x H x W masks cover."""
     if not len(masks):

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..network import Outputs, Target
-from ..targets import by_photo, ignored_cells, shrunk, without_ignored
+from ..targets import by_photo, ignored_cells, shrunk, uploaded, without_ignored
 from .matcher import LossWeights, assign, matching_cost, pairwise_losses
 
 OVERSAMPLING, UNCERTAIN_SHARE = 3, 0.75  # PointRend's, as Mask2Former has them.
@@ -48,7 +48,7 @@ class SetCriterion:
         pairwise = compare(masks, truth, targets)
         cost = matching_cost(class_logits, classes, pairwise, self.weights)
         matches = assign(cost, [len(target.classes) for target in targets])
-        matched = matches.to(cost.device, non_blocking=True)
+        matched = uploaded(matches, cost.device)
         if self.points:
             summed = self._at_uncertain_points(masks, truth, matches, targets)
         else:
@@ -96,7 +96,7 @@ class SetCriterion:
         counts = torch.tensor([len(target.classes) for target in targets])
         rows = (photos * len(masks) + layers) * masks.shape[2] + queries
         true_rows = (counts.cumsum(0) - counts)[photos] + objects
-        rows, true_rows = torch.stack([rows, true_rows]).to(masks.device, non_blocking=True)
+        rows, true_rows = uploaded(torch.stack([rows, true_rows]), masks.device)
         maps = masks.transpose(0, 1).flatten(0, 2).index_select(0, rows)[:, None]
         each = matches.sum((0, 2, 3)).tolist()
         with torch.no_grad():  # PointRend: most points go where the prediction is least certain.
