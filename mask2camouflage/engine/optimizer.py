@@ -13,6 +13,7 @@ from fvcore.common import param_scheduler
 from torch import nn
 
 from ..errors import InputError, check_choice
+from .muon import BatchedMuon
 
 _NO_DECAY_MODULES = (nn.Embedding, nn.LayerNorm, nn.GroupNorm, nn.BatchNorm2d, nn.SyncBatchNorm)
 _NO_DECAY_NAMES = ("_embedding", "relative_position_bias_table", "pos_embed", "class_reader.weight")
@@ -65,11 +66,9 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     if solver.OPTIMIZER == "sgd":
         optimizer, options = torch.optim.SGD, {"momentum": momentum, "nesterov": nesterov}
     elif solver.OPTIMIZER == "muon":
-        from timm.optim import Muon
-
         if (momentum, nesterov) == _STOCK_MOMENTUM:
             momentum, nesterov = _MUON_MOMENTUM
-        optimizer = Muon
+        optimizer = BatchedMuon
         options = {"momentum": momentum, "nesterov": nesterov, "normalize_spatial": False}
     elif nesterov:
         optimizer, options = torch.optim.NAdam, {"betas": betas, "decoupled_weight_decay": True}
