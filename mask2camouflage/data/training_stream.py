@@ -5,16 +5,18 @@ import signal
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
+import cv2
 import numpy as np
 from detectron2.config import CfgNode
-from detectron2.data import build_detection_train_loader
+from detectron2.data.build import worker_init_reset_seed
 from detectron2.data.samplers import RepeatFactorTrainingSampler
 from detectron2.utils import comm
-from torch.utils.data import Sampler, get_worker_info
+from torch.utils.data import DataLoader, Sampler, get_worker_info
 
 from ..aliases import Record
 from ..errors import InputError, check_choice
 from .mappers import TrainingMapper
+from .packing import Packed
 
 # With INPUT.VARIANTS, samples repeat, and decoding a large photo again would be most of a step.
 REMEMBERED_SAMPLES = 400  # About 1 MB each at 448 pixels.
@@ -91,9 +93,6 @@ class TrainingStream:
         return sample | {"seed": seed}
 
     def __getitem__(self, step: int) -> list[Record] | InputError:
-        if get_worker_info():  # Ctrl-C and schedulers signal workers too; the trainer stops them.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_IGN)
         first = self.start + step * self.batch
         try:
             return [
@@ -111,22 +110,38 @@ def training_batches(
     start: int = 0,
     mapper: Callable[[Record], Record] | None = None,
 ) -> Generator[list[Record], None, None]:
-    """Lists of mapped records from Detectron2's loader. Close it to stop the workers."""
-    loader = build_detection_train_loader(
-        TrainingStream(records, mapper or TrainingMapper(cfg, records), cfg, seed, start),
-        mapper=None,
+    """Lists of mapped records. Close it to stop the workers."""
+    workers = cfg.DATALOADER.NUM_WORKERS
+    stream: Any = TrainingStream(records, mapper or TrainingMapper(cfg, records), cfg, seed, start)
+    loader = DataLoader(
+        stream,
+        batch_size=None,
         sampler=_Steps(),
-        total_batch_size=comm.get_world_size(),
-        aspect_ratio_grouping=False,
-        num_workers=cfg.DATALOADER.NUM_WORKERS,
+        num_workers=workers,
+        collate_fn=_for_the_way,
+        pin_memory=workers > 0 and cfg.MODEL.DEVICE.startswith("cuda"),
+        worker_init_fn=_start_worker,
     )
     return _unwrapped(loader)
+
+
+def _start_worker(number: int) -> None:
+    worker_init_reset_seed(number)
+    cv2.setNumThreads(0)  # Or each worker starts a thread for every core.
+    # Ctrl-C and schedulers signal workers too; the trainer stops them.
+    for received in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(received, signal.SIG_IGN)
+
+
+def _for_the_way(batch: Any) -> Any:
+    return Packed.of(batch) if get_worker_info() else batch
 
 
 def _unwrapped(loader: Any) -> Generator[list[Record], None, None]:
     batches = iter(loader)
     try:
-        for (batch,) in batches:
+        for item in batches:
+            batch = item.unpacked() if isinstance(item, Packed) else item
             if isinstance(batch, InputError):
                 raise batch
             yield batch
