@@ -1,6 +1,8 @@
 """Low-rank adapters on a frozen trunk's linear layers (LoRA, Hu et al. 2021)."""
 
-from collections.abc import MutableMapping
+from collections import defaultdict
+from collections.abc import Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -21,6 +23,7 @@ class AdaptedLinear(Linear):
     adapter_down: nn.Parameter | None  # rank x inputs
     adapter_up: nn.Parameter | None  # outputs x rank
     merged: Tensor | None  # The whole weight under a fixed adapter, which so costs no time.
+    for_this_pass: tuple[Tensor, Tensor | None] | None = None  # Set by `merged_for_a_pass`.
 
     def __init__(self, layer: nn.Linear, rank: int = 0) -> None:
         super().__init__(layer.in_features, layer.out_features, device="meta")
@@ -68,6 +71,8 @@ class AdaptedLinear(Linear):
             return torch.addmm(self.weight, self.adapter_up, self.adapter_down)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.for_this_pass is not None:
+            return linear(x, *self.for_this_pass)
         if self.merged is not None:
             return linear(x, self.merged, self.bias)
         # A whole weight's gradient costs a third matrix product. A GPU gains more than that from
@@ -77,3 +82,37 @@ class AdaptedLinear(Linear):
             update = linear(linear(x, self.adapter_down), self.adapter_up)
             return super().forward(x) + update
         return linear(x, self.whole_weight(), self.bias)
+
+
+def learning_adapters(network: nn.Module) -> list[AdaptedLinear]:
+    return [
+        layer for layer in network.modules() if isinstance(layer, AdaptedLinear) and layer.learns
+    ]
+
+
+@contextmanager
+def merged_for_a_pass(layers: Sequence[AdaptedLinear], half: torch.dtype | None) -> Iterator[None]:
+    """Merge and cast the layers of each shape at once, rather than each at each call.
+
+    Enter it outside autocast, and run one forward and its backward pass inside.
+    """
+    alike: dict[Any, list[Any]] = defaultdict(list)
+    for layer in layers:
+        assert layer.adapter_down is not None
+        alike[layer.weight.shape, len(layer.adapter_down), layer.bias is None].append(layer)
+
+    def stacked(group: list[Any], name: str) -> Tensor:
+        return torch.stack([getattr(layer, name) for layer in group])
+
+    try:
+        for group in alike.values():
+            parts = (stacked(group, name) for name in ("weight", "adapter_up", "adapter_down"))
+            weights = torch.baddbmm(*parts).to(half)
+            unbiased = group[0].bias is None
+            biases = [None] * len(group) if unbiased else stacked(group, "bias").to(half)
+            for layer, weight, bias in zip(group, weights, biases, strict=True):
+                layer.for_this_pass = weight, bias
+        yield
+    finally:
+        for layer in layers:
+            layer.for_this_pass = None

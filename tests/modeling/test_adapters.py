@@ -1,5 +1,6 @@
 """Adapters: whichever the weights hold are used, whatever the config tunes."""
 
+import contextlib
 import copy
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from torch.testing import assert_close
 from mask2camouflage import InputError, model_zoo
 from mask2camouflage.config import detectron2_config
 from mask2camouflage.io.weights import Weights, load_whole
+from mask2camouflage.modeling.adapters import learning_adapters, merged_for_a_pass
 from mask2camouflage.modeling.build import build_network, downloaded_keys
 from mask2camouflage.modeling.fast.forms import fast_form
 from mask2camouflage.modeling.trunks import PatchTrunk
@@ -103,3 +105,21 @@ def test_the_fast_form_in_half_precision():
     assert trunk.net.blocks[0].mlp.fc1.weight.dtype == torch.bfloat16
     with torch.autocast("cpu", torch.bfloat16):
         assert_close(trunk(IMAGES)[0].float(), timms_features(tensors), atol=0.15, rtol=0)
+
+
+@pytest.mark.parametrize("recomputed", [False, True])
+@pytest.mark.parametrize(("half", "error"), [(None, 1e-4), (torch.bfloat16, 0.05)])
+def test_merging_once_a_pass_gives_the_same_gradients(half, error, recomputed):
+    trunk = randomise(PatchTrunk("test_vit", False, [2, 4], tuned_blocks=3, rank=2), 0.5)
+    if recomputed:
+        trunk.recompute_activations()
+    layers, gradients = learning_adapters(trunk), []
+    for merging in (contextlib.nullcontext(), merged_for_a_pass(layers, half)):
+        with merging:
+            with torch.autocast("cpu", enabled=bool(half and gradients)):
+                loss = sum(trunk(view)[0].sin().sum() for view in (IMAGES, IMAGES[..., :32, :32]))
+            each = torch.autograd.grad(loss, [p for p in trunk.parameters() if p.requires_grad])
+        gradients.append(torch.cat([x.flatten() for x in each]))
+    plain, merged = gradients
+    assert (merged - plain).norm() < error * plain.norm()
+    assert len(layers) == 12 and not any(layer.for_this_pass for layer in layers)
