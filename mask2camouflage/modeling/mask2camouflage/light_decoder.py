@@ -61,8 +61,10 @@ class LightPixelDecoder(PixelDecoder):
             x = x + resize(level, x.shape[2:])
         x = self.context(x)
 
+        # On CUDA, PixelShuffle drops this layout, and the largest maps' norms would be slow.
+        unpacked = self.unpack(x).contiguous(memory_format=torch.channels_last)
         detail = self.detail_2(images)
-        edges = self.refine(self.edge_4(self.unpack(x), self.detail_4(detail)))
+        edges = self.refine(self.edge_4(unpacked, self.detail_4(detail)))
         foreground = self.foreground(self.edge_2(edges, detail))
 
         # Two animals of a kind differ only in where they are.
