@@ -10,5 +10,5 @@ MODEL:
     DROP_PATH: 0.2
 SOLVER:
   RECIPE: dinov2_large
-  PHOTOS_PER_PASS: 4
+  PHOTOS_PER_CPU_PASS: 4
   MAX_ITER: 1561 # 31 epochs

@@ -29,7 +29,7 @@ DATASETS:
   TEST: [nc4k_test]
 DATALOADER:
   EMPTY_SHARE: 0.06 # With ground cut from the other photos, 14% of samples are empty.
-  NUM_WORKERS: 4
+  NUM_WORKERS: 6 # At about 100 samples a second each, enough for an H100.
 INPUT:
   SQUARE_SIZE: 448
   MIN_SIZE_TEST: 0
@@ -40,7 +40,7 @@ SOLVER:
   RECIPE: dinov2_small
   OPTIMIZER: muon
   IMS_PER_BATCH: 32
-  PHOTOS_PER_PASS: 8 # 0 is faster, where all 32 fit in memory.
+  PHOTOS_PER_CPU_PASS: 8
   BASE_LR: 0.002
   TRUNK_LR_FACTOR: 0.15 # The adapters learn at 3e-4, by AdamW.
   WEIGHT_DECAY_BIAS: 0.0

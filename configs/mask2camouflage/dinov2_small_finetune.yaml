@@ -18,7 +18,7 @@ INPUT:
 SOLVER:
   RECIPE: dinov2_small_finetune
   IMS_PER_BATCH: 4
-  PHOTOS_PER_PASS: 0
+  PHOTOS_PER_CPU_PASS: 0
   BASE_LR: 0.0005
   FREEZE_NORMS_AFTER: 1000 # Batches of 4 would only blur the statistics of the shipped model.
   WARMUP_ITERS: 10

@@ -48,10 +48,14 @@ TRAINING_KEYS: dict[str, Any] = {
         "TRUNK_LR_FACTOR": 0.1,
         # The limit on the whole model's gradient norm; 0 for none.
         "MAX_GRADIENT_NORM": 0.0,
-        # Accumulate gradients over passes of this many photos a process; 0 for one pass.
+        # Accumulate gradients over passes of at most this many photos a process; 0 for no limit.
+        # A GPU that runs out of memory takes fewer.
         "PHOTOS_PER_PASS": 0,
+        # The limit on a CPU, which cannot tell when memory runs out, while that one is 0.
+        "PHOTOS_PER_CPU_PASS": 0,
         # Recompute activations in the backward pass: "none", "all", or the "layers" of the trunk
-        # and the deformable encoder, which free the most memory for the time.
+        # and the deformable encoder, which free the most memory for the time. "auto" is "layers"
+        # on a CPU, and on a GPU once its memory has run out.
         "ACTIVATION_CHECKPOINTING": "none",
         # A BatchNorm that has seen this many batches in all keeps its statistics; 0 for never.
         "FREEZE_NORMS_AFTER": 0,

@@ -32,6 +32,11 @@ from .truth import objects_per_photo, targets_of
 _STOCK_THRESHOLD, _ = UNUSED_KEYS["MODEL.ROI_HEADS.SCORE_THRESH_TEST"]
 
 
+def reports_full_memory(device: torch.device) -> bool:
+    """Whether running out is an error to recover from. On a CPU, the process is killed instead."""
+    return device.type == "cuda"
+
+
 class Segmenter(Network):
     """Takes Detectron2's records. Gives losses, or "instances", "foreground" and "crowded"."""
 
@@ -49,7 +54,14 @@ class Segmenter(Network):
         self.unloaded_keys = required_keys(self, self.downloaded)
         self.compiled = torch.compile(Network.outputs) if cfg.MODEL.COMPILE else Network.outputs
         scope = cfg.SOLVER.ACTIVATION_CHECKPOINTING
-        check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["none", "layers", "all"])
+        check_choice("SOLVER.ACTIVATION_CHECKPOINTING", scope, ["auto", "none", "layers", "all"])
+        if scope == "auto":
+            scope = "none" if reports_full_memory(torch.device(cfg.MODEL.DEVICE)) else "layers"
+        self.recompute(scope)
+
+    def recompute(self, scope: str) -> None:
+        """Widen activation checkpointing to the "layers" or to "all"."""
+        self.recomputed = scope
         for module in self.modules():
             chosen = scope == "all" or (
                 scope == "layers" and isinstance(module, Trunk | PixelDecoder)

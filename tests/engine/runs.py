@@ -1,6 +1,7 @@
 """Short runs of the tiny model."""
 
 import errno
+import socket
 from pathlib import Path
 
 from support import TINY
@@ -46,6 +47,11 @@ def rewind(folder, steps):
     for path in set(folder.glob("model_*")) - {kept}:
         path.unlink()
     (folder / "last_checkpoint").write_text(kept.name)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def fill_disk(path, *_):

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -14,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from detectron2.data import DatasetCatalog
-from engine.runs import fill_disk, final, first_losses, line, make_trainer
+from engine.runs import fill_disk, final, first_losses, free_port, line, make_trainer
 from PIL import Image
 from support import (
     ROOT,
@@ -330,11 +329,6 @@ def test_holdout_photos_are_scored_and_not_trained_on(tmp_path):
     ]
     assert len(names[0] | names[1]) == 12 and names[1] and not names[0] & names[1]
     assert set(trainer.train()["holdout"]) == {"segm", "binary"}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.mark.parametrize("launcher", ["--num-gpus", "--num-machines", "torchrun"])
