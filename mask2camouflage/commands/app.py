@@ -17,18 +17,25 @@ if TYPE_CHECKING:
     from ..inference.predictor import Predictor
     from ..survey.store import Store
 
+# The options that say how to run, and so stay when the page chooses another model.
+_OF_ANY_MODEL = ("TEST.", "MODEL.DEVICE", "MODEL.COMPILE")
+
 
 def _models(args: argparse.Namespace) -> "Models":
     """The shipped ones, smallest first, and the one that the command line names."""
     from ..app.models import Choice, Models
 
-    def load(model: str | None, weights: str | None, smallest: float | None) -> "Predictor":
-        chosen = {"model": model, "weights": weights, "smallest": smallest}
+    def load(
+        model: str | None, weights: str | None, opts: list[str], smallest: float | None
+    ) -> "Predictor":
+        chosen = {"model": model, "weights": weights, "opts": opts, "smallest": smallest}
         return predictor_from(argparse.Namespace(**vars(args) | chosen), DEFAULT_THRESHOLD)
 
-    loaders = {name: partial(load, name, None) for name in trained_names()}
+    pairs = zip(args.opts[::2], args.opts[1::2], strict=False)
+    for_all = [word for pair in pairs if pair[0].startswith(_OF_ANY_MODEL) for word in pair]
+    loaders = {name: partial(load, name, None, for_all) for name in trained_names()}
     named = args.weights or args.model or DEFAULT_MODEL
-    loaders[named] = partial(load, args.model, args.weights)
+    loaders[named] = partial(load, args.model, args.weights, args.opts)
     return Models(loaders, Choice(named, args.smallest))
 
 

@@ -36,6 +36,13 @@ def add_model_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--device", help="cpu, cuda, cuda:1, mps, ...; default: the GPU if there is one"
     )
+    command.add_argument(
+        "--opts",
+        nargs="+",
+        default=[],
+        metavar="KEY VALUE",
+        help="config overrides, such as TEST.PRECISION float32",
+    )
     add_search_arguments(command)
 
 
@@ -56,4 +63,4 @@ def predictor_from(args: argparse.Namespace, threshold: float) -> "Predictor":
     from ..inference.predictor import Predictor
 
     import_modules(args.modules)
-    return Predictor(args.model, args.weights, threshold, args.device, smallest=args.smallest)
+    return Predictor(args.model, args.weights, threshold, args.device, args.opts, args.smallest)

@@ -37,6 +37,16 @@ def test_the_users_own_model_is_offered_beside_the_shipped(tiny_weights):
     assert predictor.source == tiny_weights and predictor.config.TEST.SMALLEST == 40
 
 
+def test_options_on_how_to_run_stay_with_another_model(tiny_weights, monkeypatch):
+    how, what = ["TEST.PRECISION", "auto"], ["INPUT.MAX_SIZE_TEST", "64"]
+    line = ["app", "--opts", *how, *what, "--model", str(tiny_weights)]
+    models = app._models(build_parser().parse_args(line))
+    config = models.get(models.default).config
+    assert (config.TEST.PRECISION, config.INPUT.MAX_SIZE_TEST) == ("auto", 64)
+    monkeypatch.setattr(app, "predictor_from", lambda args, _: args.opts)
+    assert models.get(models.default._replace(model="dinov2_base")) == how
+
+
 def test_a_folder_of_photos_is_not_taken_for_results(card):
     before = snapshot(card)
     with pytest.raises(SystemExit, match="holds files but no results"):
