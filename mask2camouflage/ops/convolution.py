@@ -33,6 +33,9 @@ def convolve_narrow(x: Tensor, kernel: Kernel, padding: int) -> Tensor:
     if not eager_cpu(x):
         return F.conv2d(x, *kernel, padding=padding)
     size = kernel.weight.shape[-1]
+    if not padding and x.shape[2:] == (size, size):  # One pixel is not worth oneDNN's set-up.
+        window, weight = (tensor.permute(0, 2, 3, 1).flatten(1) for tensor in (x, kernel.weight))
+        return F.linear(window, weight, kernel.bias)[:, :, None, None]
     columns = kernel.weight.permute(0, 3, 1, 2).flatten(0, 1)[..., None]
     shares = F.conv2d(x, columns, padding=(padding, 0))
     return F.conv2d(shares, tap_selector(shares, 1, size), kernel.bias, padding=(0, padding))
