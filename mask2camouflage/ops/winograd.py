@@ -1,102 +1,168 @@
-"""A 5x5 convolution by Winograd's F(4, 5): 4 products an output pixel in place of 25."""
+"""Winograd's convolution on a CPU: for each pixel 4 products in place of 25, or 2.25 in place of 9.
 
-from collections.abc import Iterator
-from typing import Any
+A tile of 4 x 4 outputs comes from a patch of inputs. Patch and kernel are each transformed to
+as many points as the patch has pixels, and multiplied point by point.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-TILE, KERNEL, PATCH = 4, 5, 8
-TILES_A_BLOCK = 224  # Keeps a block's transforms in cache.
+from .packed import Geometry, PackedKernel
+
+TILE = 4
+TILES_A_BLOCK = 256  # Keeps a block's transforms in cache.
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # Small ones, which round least.
 
 
-def _transforms() -> tuple[Tensor, Tensor, Tensor]:
-    """Toom-Cook matrices for the input, kernel and output, as Kronecker squares for 2D."""
-    points = np.array([0, 1, -1, 2, -2, 0.5, -0.5])
+class _Sparse(NamedTuple):
+    """A matrix by its entries that are not zero, row by row."""
 
-    def powers(count: int) -> np.ndarray:  # The last row is the point at infinity.
-        return np.vstack([points[:, None] ** np.arange(count), np.eye(count)[-1]])
+    entries: Tensor
+    columns: Tensor
+    row_starts: Tensor
 
-    def square(matrix: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.kron(matrix, matrix)).float()
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "_Sparse":
+        rows, columns = matrix.round(9).nonzero()
+        starts = np.searchsorted(rows, range(len(matrix)))
+        entries = torch.from_numpy(matrix[rows, columns]).float()
+        return cls(entries, torch.from_numpy(columns).int(), torch.from_numpy(starts).int())
 
-    return square(np.linalg.inv(powers(PATCH)).T), square(powers(KERNEL)), square(powers(TILE).T)
+    def times(self, x: Tensor, firsts: Tensor, step: int) -> Tensor:
+        """Its product with windows of `x`, which start at `firsts` among `_numbers(x)`.
+
+        As an embedding bag, it reads the windows in place and skips the zeros.
+        """
+        windows, count = firsts.numel(), len(self.entries)
+        starts = torch.arange(0, windows * count, count, dtype=torch.int32)
+        sums = F.embedding_bag(
+            (firsts.reshape(-1, 1) + self.columns * step).flatten(),
+            x.view(-1, x.shape[-1]),
+            (starts[:, None] + self.row_starts).flatten(),
+            mode="sum",
+            per_sample_weights=self.entries.repeat(windows),
+        )
+        return sums.view(*firsts.shape, -1, x.shape[-1])
 
 
-_INPUT, _KERNEL, _OUTPUT = _transforms()
+def _numbers(x: Tensor) -> Tensor:
+    """The number of each vector of channels."""
+    return torch.arange(x.shape[:-1].numel(), dtype=torch.int32).view(x.shape[:-1])
 
 
-def transform_kernel(weight: Tensor) -> Tensor:
-    """Outputs x inputs x 5 x 5 to 64 x outputs x inputs."""
-    taps = weight.permute(2, 3, 0, 1).reshape(KERNEL**2, -1)
-    return (_KERNEL.to(weight) @ taps).view(PATCH**2, *weight.shape[:2])
+class _Transforms(NamedTuple):
+    """Toom-Cook matrices. The kernel's is for both axes at once, the others for one."""
+
+    patch: _Sparse
+    kernel: Tensor
+    tile: _Sparse
+    tile_gradient: _Sparse
+
+    @classmethod
+    def of(cls, size: int) -> "_Transforms":
+        side = TILE + size - 1
+
+        def powers(count: int) -> np.ndarray:  # The last row is the point at infinity.
+            return np.vstack([np.vander(_POINTS[: side - 1], count, True), np.eye(count)[-1]])
+
+        return cls(
+            _Sparse.of(np.linalg.inv(powers(side)).T),
+            torch.from_numpy(np.kron(powers(size), powers(size))).float(),
+            _Sparse.of(powers(TILE).T),
+            _Sparse.of(powers(TILE)),
+        )
 
 
-def winograd_conv(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-    """`F.conv2d(x, weight, bias, padding=2)`, given `transform_kernel(weight)`. Float32 only."""
-    return _Winograd.apply(x, kernel, bias)
+_TRANSFORMS = {size: _Transforms.of(size) for size in (3, 5)}
+KERNEL_SIZES = tuple(_TRANSFORMS)
 
 
-def _tiled(x: Tensor, border: int) -> Tensor:
-    """B x H x W x C, padded to whole tiles plus `border`."""
+def _points(x: Tensor, matrix: _Sparse, border: int) -> Iterator[Tensor]:
+    """Each tile with its `border`, transformed: blocks of rows x columns x side x side x C."""
     right, below = -x.shape[3] % TILE + border, -x.shape[2] % TILE + border
-    return F.pad(x.permute(0, 2, 3, 1), (0, 0, border, right, border, below))
+    padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, border, right, border, below)).contiguous()
+    firsts = _numbers(padded)[:, : padded.shape[1] - 2 * border : TILE].flatten(0, 1)
+    rows = max(1, TILES_A_BLOCK * TILE // (x.shape[3] + -x.shape[3] % TILE))
+    for block in firsts.tensor_split(-(-len(firsts) // rows)):
+        half = matrix.times(padded, block, padded.shape[2])
+        yield matrix.times(
+            half, _numbers(half)[:, : half.shape[1] - 2 * border : TILE], half.shape[2]
+        )
 
 
-def _patches(padded: Tensor, size: int) -> Iterator[Tensor]:
-    """Views of rows x columns x size x size x C, a block of tile rows at a time."""
-    for photo in padded:
-        tiles = photo.unfold(0, size, TILE).unfold(1, size, TILE).permute(0, 1, 3, 4, 2)
-        yield from tiles.split(max(1, TILES_A_BLOCK // tiles.shape[1]))
+def _convolve(x: Tensor, size: int, products: Callable[[Tensor], Tensor]) -> Tensor:
+    transforms, bands = _TRANSFORMS[size], []
+    for points in _points(x, transforms.patch, size // 2):
+        column = points.view(1, points.shape[:2].numel(), 1, -1).permute(0, 3, 1, 2)
+        results = products(column).permute(0, 2, 3, 1)
+        results = results.contiguous().view(*points.shape[:-1], -1)
+        half = transforms.tile.times(results, _numbers(results)[:, :, 0], points.shape[3])
+        bands.append(transforms.tile.times(half, _numbers(half)[:, :, 0].mT, TILE))
+    whole = torch.cat(bands) if len(bands) > 1 else bands[0]
+    out = whole.flatten(2, 3).flatten(0, 1).unflatten(0, (len(x), -1))
+    return out[:, : x.shape[2], : x.shape[3]].contiguous().permute(0, 3, 1, 2)
 
 
-def _mix(matrix: Tensor, patches: Tensor) -> Tensor:
-    """Tiles x points x C."""
-    flat = patches.reshape(-1, matrix.shape[1], patches.shape[-1])
-    return torch.bmm(matrix.to(flat).expand(len(flat), -1, -1), flat)
+def _point_weights(weight: Tensor) -> Tensor:
+    """The matrix product at each point, as a grouped 1x1 convolution, which runs on oneDNN."""
+    taps = weight.permute(2, 3, 0, 1).flatten(0, 1).flatten(1)
+    return (_TRANSFORMS[weight.shape[-1]].kernel @ taps).view(-1, weight.shape[1], 1, 1)
 
 
-def _products(points: Tensor, kernel: Tensor) -> Tensor:
-    """A matrix product at each of the 64 points: as a grouped convolution, it runs on oneDNN."""
-    column = points.view(1, len(points), 1, -1).permute(0, 3, 1, 2)
-    out = F.conv2d(column, kernel.flatten(0, 1)[:, :, None, None], groups=len(kernel))
-    return out.permute(0, 2, 3, 1).reshape(len(points), len(kernel), -1)
+def _point_biases(weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Points x outputs. Every power of 1 is 1, so that point counts once in each output."""
+    side = TILE + weight.shape[-1] - 1
+    biases = weight.new_zeros(side, side, len(weight))
+    if bias is not None:
+        biases[_POINTS.index(1), _POINTS.index(1)] = bias
+    return biases.flatten(0, 1)
+
+
+def packed_winograd(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    """`winograd_conv` for fixed weights."""
+    biases = _point_biases(weight, bias)
+    shape = torch.Size([biases.numel(), weight.shape[1], 1, 1])
+    products = PackedKernel(
+        partial(_point_weights, weight), shape, biases.flatten(), Geometry(groups=len(biases))
+    )
+    return partial(_convolve, size=weight.shape[-1], products=products)
+
+
+def winograd_conv(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`F.conv2d(x, weight, bias, padding="same")`, in float32."""
+    return _Winograd.apply(x, weight, bias)
 
 
 class _Winograd(torch.autograd.Function):
     """Keeps only its input for backward; autograd would keep a transform four times the size."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(x, kernel)
-        padded = _tiled(x, 2)
-        out = x.new_empty(len(x), padded.shape[1] - 4, padded.shape[2] - 4, len(bias))
-        for patches, tiles in zip(_patches(padded, PATCH), _patches(out, TILE), strict=True):
-            result = _mix(_OUTPUT, _products(_mix(_INPUT, patches), kernel))
-            torch.add(result.view(tiles.shape), bias, out=tiles)
-        return out[:, : x.shape[2], : x.shape[3]].permute(0, 3, 1, 2)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        weights, biases = _point_weights(weight), _point_biases(weight, bias)
+        products = partial(F.conv2d, weight=weights, bias=biases.flatten(), groups=len(biases))
+        return _convolve(x, weight.shape[-1], products)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, kernel = ctx.saved_tensors
-        padded = _tiled(x, 2)
-        grad_padded, grad_kernel = torch.zeros_like(padded), torch.zeros_like(kernel)
-        transposed = kernel.mT.contiguous()
-        blocks = (
-            _patches(padded, PATCH),
-            _patches(grad_padded, PATCH),
-            _patches(_tiled(grads[0], 0), TILE),
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (grad,) = ctx.saved_tensors, grads
+        size = weight.shape[-1]
+        transforms = _TRANSFORMS[size]
+        by_point = weight.new_zeros(len(transforms.kernel), *weight.shape[:2])
+        blocks = _points(grad, transforms.tile_gradient, 0), _points(x, transforms.patch, size // 2)
+        for pair in zip(*blocks, strict=True):
+            outputs, inputs = (
+                points.flatten(2, 3).flatten(0, 1).transpose(0, 1) for points in pair
+            )
+            by_point.baddbmm_(outputs.mT, inputs)
+        return (
+            winograd_conv(grad, weight.flip(2, 3).transpose(0, 1), None),
+            (by_point.permute(1, 2, 0) @ transforms.kernel).view(weight.shape),
+            grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None,
         )
-        for patches, grad_patches, grad_tiles in zip(*blocks, strict=True):
-            grad_products = _mix(_OUTPUT.T, grad_tiles)
-            points = _mix(_INPUT, patches).transpose(0, 1)
-            grad_kernel.baddbmm_(grad_products.permute(1, 2, 0), points)
-            spread = _mix(_INPUT.T, _products(grad_products, transposed)).view(grad_patches.shape)
-            # Patches overlap their neighbours, but no quarter overlaps the same quarter of another.
-            for rows in (slice(TILE), slice(TILE, None)):
-                for columns in (slice(TILE), slice(TILE, None)):
-                    grad_patches[:, :, rows, columns].add_(spread[:, :, rows, columns])
-        grad_x = grad_padded[:, 2 : 2 + x.shape[2], 2 : 2 + x.shape[3]].permute(0, 3, 1, 2)
-        return grad_x, grad_kernel, grads[0].sum((0, 2, 3))

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import (
     ROOT,
@@ -28,7 +28,7 @@ from mask2camouflage.ops.deformable import (
 )
 from mask2camouflage.ops.dense import linear, self_attention
 from mask2camouflage.ops.pooling import max_plus_mean_pool
-from mask2camouflage.ops.winograd import transform_kernel, winograd_conv
+from mask2camouflage.ops.winograd import KERNEL_SIZES, winograd_conv
 
 sides = st.integers(1, 14)
 level_shapes = st.lists(st.tuples(sides, sides), min_size=1, max_size=3)
@@ -207,12 +207,13 @@ def test_a_missing_op_is_an_error(op, message):
         check_backend(op)
 
 
-@given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 2))
-def test_winograd_is_a_5x5_convolution(height, width, batch):
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 3), st.sampled_from(KERNEL_SIZES))
+@example(67, 70, 2, 5)  # Three blocks, one of which spans both photos.
+def test_winograd_is_a_convolution(height, width, batch, size):
     assert_same_with_gradients(
-        lambda x, weight, bias: winograd_conv(x, transform_kernel(weight), bias),
-        lambda x, weight, bias: F.conv2d(x, weight, bias, padding=2),
-        (torch.randn(batch, 3, height, width), torch.randn(4, 3, 5, 5), torch.randn(4)),
+        winograd_conv,
+        lambda x, weight, bias: F.conv2d(x, weight, bias, padding="same"),
+        (torch.randn(batch, 3, height, width), torch.randn(4, 3, size, size), torch.randn(4)),
     )
 
 

@@ -7,20 +7,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...ops.convolution import Kernel, compose, convolve, convolve_narrow, tap_selector
+from ...ops.convolution import Kernel, compose, convolve_narrow, tap_selector
 from ...ops.dense import eager_cpu
-from ...ops.winograd import transform_kernel, winograd_conv
+from ...ops.packed import runs_packed
+from ...ops.winograd import winograd_conv
 from ..layers import softmax_blend
 from ..mask2camouflage.fam import GatedFAM
 from ..network import Views
 from .forms import Composed
+from .packing import PackedConv
 
 REACH = 3  # Three 3x3 convolutions lie between a resized map and the blend's logits.
 GATE_SIZE = 3
 
 
 class _NarrowKernels(NamedTuple):
-    winograd: Tensor | None
     logits: list[Kernel]  # 7x7, from the joined resized maps to the blend's logits, for each place.
     gate_taps: list[Kernel]  # For each view, 3x3 to what each of the gate's nine taps reads.
 
@@ -80,9 +81,7 @@ class ComposedFAM(GatedFAM, Composed):
         biases = sum((part.bias for part in parts), blend.bias).chunk(PLACES**2)
 
         taps = self.gate.weight[0].flatten(1).T[:, :, None, None]
-        winograd = "large" in self.align.before and _winograd_applies(taps)
         return _NarrowKernels(
-            transform_kernel(_kernel(self.align.before["large"]).weight) if winograd else None,
             [Kernel(*pair) for pair in zip(weights, biases, strict=True)],
             [compose(Kernel(taps, taps.new_zeros(GATE_SIZE**2)), kernel) for kernel in after],
         )
@@ -90,9 +89,9 @@ class ComposedFAM(GatedFAM, Composed):
     def _fast_gate(self, views: Views, kernels: _NarrowKernels) -> Tensor:
         def large_block(x: Tensor) -> Tensor:
             layer = self.align.before["large"]
-            if kernels.winograd is None or not _winograd_applies(x):
+            if (isinstance(layer, PackedConv) and runs_packed(x)) or not _winograd_applies(x):
                 return layer(x)
-            return winograd_conv(x, kernels.winograd, _kernel(layer).bias)
+            return winograd_conv(x, *_kernel(layer))
 
         maps = list(self.align.resized(views, large_block).values())
         padded, places = F.pad(torch.cat(maps, 1), [REACH] * 4), iter(kernels.logits)
@@ -104,7 +103,10 @@ class ComposedFAM(GatedFAM, Composed):
             for band in (padded[:, :, window] for window in rows)
         ]
         # Blending is pointwise, so it can follow the gate's weights; only the taps' offsets wait.
-        taps = [convolve(*pair) for pair in zip(maps, kernels.gate_taps, strict=True)]
+        taps = [
+            convolve_narrow(*pair, GATE_SIZE // 2)
+            for pair in zip(maps, kernels.gate_taps, strict=True)
+        ]
         blended = softmax_blend(torch.cat(bands, 2), taps)
         return F.conv2d(
             blended,

@@ -47,7 +47,7 @@ class _FoldingConv(nn.Conv2d):
     """
 
     def __init__(self, conv: Any, norm: _FrozenNorm) -> None:
-        super().__init__(**_geometry(conv), device="meta")
+        super().__init__(**geometry(conv), device="meta")
         self.weight, self.bias = conv.weight, conv.bias
         self.fold = norm.fold_into  # The norm stays its parent's child, and is saved there.
 
@@ -57,7 +57,7 @@ class _FoldingConv(nn.Conv2d):
         return self._conv_forward(x, *self.fold(self.weight, self.bias))
 
 
-def _geometry(conv: nn.Conv2d) -> dict[str, Any]:
+def geometry(conv: nn.Conv2d) -> dict[str, Any]:
     names = "in_channels out_channels kernel_size stride padding dilation groups padding_mode"
     return {name: getattr(conv, name) for name in names.split()}
 
@@ -96,7 +96,7 @@ def freeze_batch_norms(network: nn.Module) -> None:
 def fold_batch_norms(network: nn.Module) -> None:
     """Merge each norm into its convolution for good, for prediction."""
     for parent, conv_name, conv, norm_name, norm in _conv_norm_pairs(network):
-        folded = nn.Conv2d(**_geometry(conv), device="meta")
+        folded = nn.Conv2d(**geometry(conv), device="meta")
         folded.weight, folded.bias = fuse_conv_bn_weights(
             conv.weight,
             conv.bias,

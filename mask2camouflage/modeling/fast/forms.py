@@ -8,6 +8,7 @@ from torch import nn
 from .adapters import merge_adapters
 from .attention import join_branches
 from .folding import fold_batch_norms
+from .packing import pack_convolutions
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -42,6 +43,7 @@ def fast_form(network: Network, half: torch.dtype | None = None) -> Network:
     merge_adapters(network, half)
     fold_batch_norms(network.eval())
     join_branches(network)
+    pack_convolutions(network)
     network.requires_grad_(False)
     for module in network.modules():
         if isinstance(module, nn.Conv2d):
