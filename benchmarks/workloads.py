@@ -31,6 +31,7 @@ class Setting:
     op: str
     scratch: Path
     photos: tuple[Path, ...] = ()
+    options: tuple[Any, ...] = ()  # KEY VALUE pairs for our networks.
 
     def images(self, *shape: int) -> torch.Tensor:
         return torch.randn(self.batch, 3, *shape, device=self.device)
@@ -44,7 +45,7 @@ class Setting:
         content = read_config(model_zoo.get_config_file(name))
         if not content["INPUT"].get("SQUARE_SIZE"):
             options += ["INPUT.MIN_SIZE_TEST", self.longest, "INPUT.MAX_SIZE_TEST", self.longest]
-        return prediction_config(content, options)
+        return prediction_config(content, [*options, *self.options])
 
     def masks(self, side: int) -> torch.Tensor:
         labels = torch.from_numpy(make_scene(0, side, side)[1]).to(self.device)
@@ -93,15 +94,19 @@ def peer_train(setting: Setting) -> Work:
     return step
 
 
-def predict(name: str, setting: Setting) -> Work:
-    """Predictor with its defaults, from an RGB array to masks. Weights are random if none ship."""
-    model = name
-    if not read_config(model_zoo.get_config_file(name))["MODEL"].get("WEIGHTS"):
-        cfg, model = setting.config(name), str(setting.scratch / "random.safetensors")
+def predictor_for(name: str, setting: Setting) -> Predictor:
+    """Weights are random if none ship."""
+    cfg, model = setting.config(name), name
+    if not cfg.MODEL.WEIGHTS:
+        model = str(setting.scratch / "random.safetensors")
         write_weights(Path(model), build_network(cfg).state_dict(), describe(cfg), "")
-    predictor = Predictor(
-        model, device=setting.device, options=["MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP", setting.op]
-    )
+    options = ["MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP", setting.op, *setting.options]
+    return Predictor(model, device=setting.device, options=options)
+
+
+def predict(name: str, setting: Setting) -> Work:
+    """Predictor with its defaults, from an RGB array to masks."""
+    predictor = predictor_for(name, setting)
     photos = [make_scene(0, setting.height, setting.width)[0]] * setting.batch
     return lambda: predictor(photos)
 
@@ -112,28 +117,43 @@ def real_photos(name: str, setting: Setting) -> Work:
     return lambda: predictor(list(islice(files, setting.batch)))
 
 
-def train(name: str, setting: Setting) -> Work:
-    """The trainer's own step in float32, with no feature cache, on a batch that is ready."""
-    from detectron2.utils.events import EventStorage
-
+def trainer_for(name: str, setting: Setting, data: Path, *options: Any) -> Any:
+    """With random weights, and no feature cache."""
     from mask2camouflage.engine.trainer import Trainer
 
-    write_scenes(setting.scratch / "scenes", 1)
     cfg = model_zoo.get_config(name)
     cfg.MODEL.WEIGHTS, cfg.MODEL.TRUNK.PRETRAINED, cfg.MODEL.DEVICE = "", False, setting.device
     cfg.MODEL.MASK2CAMOUFLAGE.DEFORMABLE_OP, cfg.OUTPUT_DIR = setting.op, str(setting.scratch)
-    cfg.DATASETS.TRAIN, cfg.DATASETS.TEST = (str(setting.scratch / "scenes"),), ()
-    cfg.INPUT.TRAIN_SIZE, cfg.INPUT.SCALE_RANGE = cfg.INPUT.SQUARE_SIZE or setting.longest, [1, 1]
-    cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.AMP.ENABLED = setting.batch, False
-    cfg.DATALOADER.FEATURE_CACHE, cfg.DATALOADER.NUM_WORKERS = "", 0
-    trainer: Any = Trainer(cfg)
+    cfg.DATASETS.TRAIN, cfg.DATASETS.TEST = (str(data),), ()
+    cfg.INPUT.TRAIN_SIZE = cfg.INPUT.SQUARE_SIZE or setting.longest
+    cfg.SOLVER.IMS_PER_BATCH, cfg.DATALOADER.FEATURE_CACHE = setting.batch, ""
+    cfg.merge_from_list([*options, *setting.options])
+    return Trainer(cfg)
+
+
+def take_step(trainer: Any) -> float:
+    """Its loss."""
+    from detectron2.utils.events import EventStorage
+
+    with EventStorage() as storage:
+        trainer.run_step()
+    return float(storage.history("total_loss").latest())
+
+
+def train(name: str, setting: Setting) -> Work:
+    """The trainer's own step in float32, on a batch that is ready."""
+    write_scenes(setting.scratch / "scenes", 1)
+    options = [
+        "INPUT.SCALE_RANGE",
+        [1, 1],
+        "SOLVER.AMP.ENABLED",
+        False,
+        "DATALOADER.NUM_WORKERS",
+        0,
+    ]
+    trainer = trainer_for(name, setting, setting.scratch / "scenes", *options)
     trainer.data_loader = repeat(next(iter(trainer.data_loader)))
-
-    def step() -> None:
-        with EventStorage():
-            trainer.run_step()
-
-    return step
+    return lambda: take_step(trainer)
 
 
 def stanet(fast: bool, setting: Setting) -> Work:
