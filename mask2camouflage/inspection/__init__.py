@@ -1,0 +1,1 @@
+"""Looking into a model: what it costs, and what it sees in a photo."""
