@@ -3,7 +3,7 @@
 import argparse
 
 from . import __version__
-from .commands import app, compare, data, evaluate, export, predict, results
+from .commands import app, compare, data, evaluate, export, info, predict, results
 from .errors import run_command
 
 
@@ -14,7 +14,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    for command in (predict, results, app, evaluate, compare, export, data):
+    for command in (predict, results, app, evaluate, compare, info, export, data):
         command.add_to(commands)
     return parser
 

@@ -32,6 +32,11 @@ def add_command(
 def add_model_arguments(command: argparse.ArgumentParser) -> None:
     """The flags that `predictor_from` reads."""
     command.add_argument("--model", help=f"{MODEL_HELP}; default: {DEFAULT_MODEL}")
+    add_running_arguments(command)
+    add_search_arguments(command)
+
+
+def add_running_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--weights", help=WEIGHTS_HELP)
     command.add_argument(
         "--device", help="cpu, cuda, cuda:1, mps, ...; default: the GPU if there is one"
@@ -43,17 +48,20 @@ def add_model_arguments(command: argparse.ArgumentParser) -> None:
         metavar="KEY VALUE",
         help="config overrides, such as TEST.PRECISION float32",
     )
-    add_search_arguments(command)
 
 
 def add_search_arguments(command: argparse.ArgumentParser) -> None:
-    """Those of them that the demo takes too."""
+    """Those that the demo takes too."""
     command.add_argument(
         "--smallest",
         type=int,
         metavar="PIXELS",
         help="the length of the smallest animal to search for; halving it takes four times as long",
     )
+    add_import_argument(command)
+
+
+def add_import_argument(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--import", dest="modules", action="append", metavar="MODULE", help=IMPORT_HELP
     )

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..config import IMPORT_HELP, import_modules
-from .arguments import WEIGHTS_HELP, add_command
+from ..config import import_modules
+from .arguments import WEIGHTS_HELP, add_command, add_import_argument
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -36,9 +36,7 @@ def add_to(commands: Any) -> None:
         required=True,
         help="NAME.onnx, NAME.safetensors, or a folder for the weights and a model card",
     )
-    export.add_argument(
-        "--import", dest="modules", action="append", metavar="MODULE", help=IMPORT_HELP
-    )
+    add_import_argument(export)
     export.add_argument("--int8", action="store_true", help="ONNX with 8-bit matrix products")
     export.add_argument("--half", action="store_true", help="safetensors stored as float16")
     export.add_argument("--terms", help="the terms of use to record in the file")

@@ -27,8 +27,8 @@ def one_line(text: object) -> str:
 
 def _input_size(cfg: CfgNode) -> str:
     sizes = build_resizer(cfg)
-    if sizes.square:
-        return f"{sizes.square} x {sizes.square}"
+    if side := cfg.INPUT.SQUARE_SIZE:
+        return f"{side} x {side}" + f", fed at {sizes.square}" * (sizes.square != side)
     if not sizes.shortest:
         return "the photo's own size"
     if sizes.shortest >= sizes.longest:
