@@ -16,13 +16,12 @@ from ..data.catalog import classes_of
 from ..data.mappers import EvaluationMapper
 from ..evaluation.evaluators import BinaryEvaluator, MaskEvaluator
 from ..evaluation.notes import class_notes, score_notes
+from ..evaluation.set_names import BENCHMARK_SIZES, sample_notes, set_name
 from ..io.scores import SetScores, defined_values, record_scores
 from .datasets import scored_records, scored_sets
 from .outputs import write_output, write_scores
 
 logger = logging.getLogger(__name__)
-
-BENCHMARK_SIZES = {"cod10k": 2026, "nc4k": 4121, "camo": 250, "chameleon": 76}
 
 
 def build_test_loader(cfg: CfgNode, name: str) -> Any:
@@ -56,12 +55,7 @@ class SetEvaluator(DatasetEvaluators):
 def notes_on(name: str) -> list[str]:
     """What must be said wherever a set's scores are given."""
     records = scored_records(name)
-    notes = score_notes(records)
-    if len(records) < (
-        full := BENCHMARK_SIZES.get(Path(name).name.lower().removesuffix("_test"), 0)
-    ):
-        notes.append(f"These {len(records)} photos are a sample, not the full benchmark of {full}.")
-    return notes
+    return score_notes(records) + sample_notes(set_name(name), len(records))
 
 
 def by_set(cfg: CfgNode, results: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,8 +69,9 @@ def save_scores(cfg: CfgNode, results: Mapping[str, Any], model: nn.Module) -> N
     for name in filter(results.__contains__, scored_sets(cfg)):
         if notes := notes_on(name) + class_notes(cfg.MODEL.CLASSES, classes_of(name)):
             scores[name] = {**results[name], "notes": notes}
-        values = defined_values(results[name])
-        sets.append(SetScores(name, values, len(scored_records(name)), notes))
+        values, title = defined_values(results[name]), set_name(name).title
+        benchmark = title if title in BENCHMARK_SIZES else ""
+        sets.append(SetScores(name, values, len(scored_records(name)), notes, benchmark))
     write_scores(cfg.OUTPUT_DIR, scores)
     record_scores(cfg, model, sets)
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from pathlib import PureWindowsPath
 
 from huggingface_hub import EvalResult, ModelCardData
 from yacs.config import CfgNode
@@ -15,10 +14,8 @@ from .facts import added_parts, facts, one_line
 
 # How the shipped weights' terms begin. They bind whatever is made from those weights.
 NON_COMMERCIAL = "non-commercial use only (CC BY-NC 4.0)"
-_HUB_LICENCES = ("mit", "apache-2.0", "bsd-3-clause", "cc0-1.0", "cc-by-4.0", "cc-by-sa-4.0")
-_HUB_LICENCES += ("cc-by-nc-4.0", "cc-by-nc-sa-4.0")
+_HUB_LICENCES = re.compile(r"mit|apache-2\.0|bsd-[23]-clause|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0")
 _TASK = "image-segmentation"
-_PUBLIC_SET = re.compile(r"(?:te-)?(cod10k|nc4k|camo|chameleon)(?:_test|-te)?", re.IGNORECASE)
 # Each score's title, and its decimals as in the papers.
 _COLUMNS = {
     "segm/AP": ("AP", 1),
@@ -56,17 +53,15 @@ def licence_of(terms: str) -> str:
     if NON_COMMERCIAL in terms:
         return "cc-by-nc-4.0"
     name = "-".join(terms.lower().split())
-    return name if name in _HUB_LICENCES else "other" if terms else "unknown"
+    return name if _HUB_LICENCES.fullmatch(name) else "other" if terms else "unknown"
 
 
 def _titles(sets: Sequence[SetScores]) -> Iterator[str]:
     """A set's own name is a path or a private project's, unless it is a public benchmark's."""
     numbers = count(1)
     for scores in sets:
-        if public := _PUBLIC_SET.fullmatch(PureWindowsPath(scores.name).name):
-            title = public[1].upper()
-        else:
-            title = "held-out set" if scores.name == "holdout" else f"own set {next(numbers)}"
+        title = scores.benchmark or ("held-out set" if scores.name == "holdout" else "")
+        title = title or f"own set {next(numbers)}"
         yield title + (f", {scores.photos} photos" if scores.photos else "")
 
 
@@ -123,7 +118,7 @@ class Card:
         columns = {key: x for key, x in _COLUMNS.items() if any(key in s.values for _, s in shown)}
         rows = [["set", *(name for name, _ in columns.values())], ["---"] * (len(columns) + 1)]
         notes = list(self.remarks)
-        for title, (_, values, photos, own_notes) in shown:
+        for title, (_, values, photos, own_notes, _) in shown:
             cells = (
                 f"{values[key]:.{n}f}" if key in values else "" for key, (_, n) in columns.items()
             )

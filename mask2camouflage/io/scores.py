@@ -22,6 +22,7 @@ from .weights import read_weights
 
 RECORD = ".scores"
 _SCORE = re.compile(r"(?P<set>.+)/(?P<name>(segm|binary|empty)/\w+)$")
+_BENCHMARKS = {f"{name.lower()}_test": name for name in ("COD10K", "NC4K", "CAMO", "CHAMELEON")}
 # The trunk's keys either show in its tensors or, like the dropouts, only say how it learned.
 _SETTINGS = {
     key
@@ -35,6 +36,7 @@ class SetScores(NamedTuple):
     values: dict[str, float]  # By names such as "segm/AP". Undefined ones are left out.
     photos: int | None = None
     notes: Sequence[str] = ()
+    benchmark: str = ""  # Its title, if it is a public one.
 
 
 def defined_values(results: Mapping[str, Any]) -> dict[str, float]:
@@ -98,7 +100,7 @@ def _logged(file: Path, settings: Mapping[str, Any]) -> list[SetScores]:
     for key, value in (rows.get(step) or rows.get(step + 1, {})).items():
         if (score := _SCORE.match(key)) and math.isfinite(value):
             sets[score["set"]][score["name"]] = value
-    return [SetScores(name, values) for name, values in sets.items()]
+    return [SetScores(x, values, benchmark=_BENCHMARKS.get(x, "")) for x, values in sets.items()]
 
 
 def scores_of(
