@@ -5,7 +5,7 @@ as many points as the patch has pixels, and multiplied point by point.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,52 +17,51 @@ from .packed import Geometry, PackedKernel
 
 TILE = 4
 TILES_A_BLOCK = 256  # Keeps a block's transforms in cache.
+REMEMBERED_BAGS = 128  # Enough for one size of photo. Each has at most a megabyte.
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # Small ones, which round least.
 
 
-class _Sparse(NamedTuple):
-    """A matrix by its entries that are not zero, row by row."""
+class _Transform:
+    """A small matrix, applied along one axis of a map.
 
-    entries: Tensor
-    columns: Tensor
-    row_starts: Tensor
+    It runs as an embedding bag, which reads overlapping windows in place and skips the zeros.
+    """
 
-    @classmethod
-    def of(cls, matrix: np.ndarray) -> "_Sparse":
+    def __init__(self, matrix: np.ndarray) -> None:
         rows, columns = matrix.round(9).nonzero()
-        starts = np.searchsorted(rows, range(len(matrix)))
-        entries = torch.from_numpy(matrix[rows, columns]).float()
-        return cls(entries, torch.from_numpy(columns).int(), torch.from_numpy(starts).int())
+        self.entries = torch.from_numpy(matrix[rows, columns]).float()
+        self.columns = torch.from_numpy(columns)
+        self.row_starts = torch.from_numpy(np.searchsorted(rows, range(len(matrix))))
 
-    def times(self, x: Tensor, firsts: Tensor, step: int) -> Tensor:
-        """Its product with windows of `x`, which start at `firsts` among `_numbers(x)`.
-
-        As an embedding bag, it reads the windows in place and skips the zeros.
-        """
-        windows, count = firsts.numel(), len(self.entries)
-        starts = torch.arange(0, windows * count, count, dtype=torch.int32)
-        sums = F.embedding_bag(
-            (firsts.reshape(-1, 1) + self.columns * step).flatten(),
-            x.view(-1, x.shape[-1]),
-            (starts[:, None] + self.row_starts).flatten(),
-            mode="sum",
-            per_sample_weights=self.entries.repeat(windows),
-        )
-        return sums.view(*firsts.shape, -1, x.shape[-1])
+    def __call__(self, windows: Tensor) -> Tensor:
+        """... x columns x C to ... x rows x C. `windows` views whole pixels of a dense map."""
+        *shape, length, channels = windows.shape
+        strides = tuple(stride // channels for stride in windows.stride()[:-1])
+        pixels, indices, offsets, weights = _bags(self, (*shape, length), strides)
+        table = windows.as_strided((pixels, channels), (channels, 1))
+        sums = F.embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=weights)
+        return sums.view(*shape, -1, channels)
 
 
-def _numbers(x: Tensor) -> Tensor:
-    """The number of each vector of channels."""
-    return torch.arange(x.shape[:-1].numel(), dtype=torch.int32).view(x.shape[:-1])
+@lru_cache(REMEMBERED_BAGS)
+def _bags(
+    matrix: _Transform, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> tuple[int, Tensor, Tensor, Tensor]:
+    pixels = 1 + sum((side - 1) * stride for side, stride in zip(shape, strides, strict=True))
+    firsts = torch.arange(pixels).as_strided(shape[:-1], strides[:-1]).reshape(-1, 1)
+    indices = firsts + matrix.columns * strides[-1]
+    offsets = torch.arange(0, indices.numel(), len(matrix.entries))[:, None] + matrix.row_starts
+    weights = matrix.entries.repeat(len(firsts))
+    return pixels, indices.flatten().int(), offsets.flatten().int(), weights
 
 
 class _Transforms(NamedTuple):
-    """Toom-Cook matrices. The kernel's is for both axes at once, the others for one."""
+    """Toom-Cook matrices. The kernel's is for both axes at once."""
 
-    patch: _Sparse
+    patch: _Transform
     kernel: Tensor
-    tile: _Sparse
-    tile_gradient: _Sparse
+    tile: _Transform
+    tile_gradient: _Transform
 
     @classmethod
     def of(cls, size: int) -> "_Transforms":
@@ -72,10 +71,10 @@ class _Transforms(NamedTuple):
             return np.vstack([np.vander(_POINTS[: side - 1], count, True), np.eye(count)[-1]])
 
         return cls(
-            _Sparse.of(np.linalg.inv(powers(side)).T),
+            _Transform(np.linalg.inv(powers(side)).T),
             torch.from_numpy(np.kron(powers(size), powers(size))).float(),
-            _Sparse.of(powers(TILE).T),
-            _Sparse.of(powers(TILE)),
+            _Transform(powers(TILE).T),
+            _Transform(powers(TILE)),
         )
 
 
@@ -83,30 +82,27 @@ _TRANSFORMS = {size: _Transforms.of(size) for size in (3, 5)}
 KERNEL_SIZES = tuple(_TRANSFORMS)
 
 
-def _points(x: Tensor, matrix: _Sparse, border: int) -> Iterator[Tensor]:
+def _points(x: Tensor, transform: _Transform, border: int) -> Iterator[Tensor]:
     """Each tile with its `border`, transformed: blocks of rows x columns x side x side x C."""
     right, below = -x.shape[3] % TILE + border, -x.shape[2] % TILE + border
     padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, border, right, border, below)).contiguous()
-    firsts = _numbers(padded)[:, : padded.shape[1] - 2 * border : TILE].flatten(0, 1)
-    rows = max(1, TILES_A_BLOCK * TILE // (x.shape[3] + -x.shape[3] % TILE))
-    for block in firsts.tensor_split(-(-len(firsts) // rows)):
-        half = matrix.times(padded, block, padded.shape[2])
-        yield matrix.times(
-            half, _numbers(half)[:, : half.shape[1] - 2 * border : TILE], half.shape[2]
-        )
+    side = TILE + 2 * border
+    rows, columns = (-(-length // TILE) for length in x.shape[2:])
+    for photos in padded.unfold(1, side, TILE).mT.split(max(1, TILES_A_BLOCK // (rows * columns))):
+        for band in photos.chunk(-(-rows * columns // TILES_A_BLOCK), 1):
+            yield transform(transform(band).flatten(0, 1).unfold(1, side, TILE).mT)
 
 
 def _convolve(x: Tensor, size: int, products: Callable[[Tensor], Tensor]) -> Tensor:
     transforms, bands = _TRANSFORMS[size], []
     for points in _points(x, transforms.patch, size // 2):
         column = points.view(1, points.shape[:2].numel(), 1, -1).permute(0, 3, 1, 2)
-        results = products(column).permute(0, 2, 3, 1)
-        results = results.contiguous().view(*points.shape[:-1], -1)
-        half = transforms.tile.times(results, _numbers(results)[:, :, 0], points.shape[3])
-        bands.append(transforms.tile.times(half, _numbers(half)[:, :, 0].mT, TILE))
+        results = products(column).permute(0, 2, 3, 1).contiguous().view(*points.shape[:-1], -1)
+        half = transforms.tile(results.transpose(2, 3))
+        bands.append(transforms.tile(half.movedim(3, 1)).flatten(2, 3)[:, :, : x.shape[3]])
     whole = torch.cat(bands) if len(bands) > 1 else bands[0]
-    out = whole.flatten(2, 3).flatten(0, 1).unflatten(0, (len(x), -1))
-    return out[:, : x.shape[2], : x.shape[3]].contiguous().permute(0, 3, 1, 2)
+    photos = whole.flatten(0, 1).unflatten(0, (len(x), -1))
+    return photos[:, : x.shape[2]].contiguous().permute(0, 3, 1, 2)
 
 
 def _point_weights(weight: Tensor) -> Tensor:

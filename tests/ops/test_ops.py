@@ -208,7 +208,7 @@ def test_a_missing_op_is_an_error(op, message):
 
 
 @given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 3), st.sampled_from(KERNEL_SIZES))
-@example(67, 70, 2, 5)  # Three blocks, one of which spans both photos.
+@example(67, 70, 2, 5)  # Two blocks a photo.
 def test_winograd_is_a_convolution(height, width, batch, size):
     assert_same_with_gradients(
         winograd_conv,
