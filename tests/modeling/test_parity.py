@@ -13,7 +13,7 @@ from support import (
 )
 
 from mask2camouflage import Predictor, model_zoo
-from mask2camouflage.modeling.fast.forms import plain_form
+from mask2camouflage.modeling.fast.forms import fast_form, plain_form
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def authors_checkpoint(tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module", params=["fast", "plain", "detectron2 trunk"])
+@pytest.fixture(scope="module", params=["fast", "fixed", "plain", "detectron2 trunk"])
 def model(request, authors_checkpoint):
     cfg = model_zoo.get_config("mask2camouflage/R50.yaml")
     cfg.MODEL.WEIGHTS, cfg.MODEL.DEVICE = str(authors_checkpoint), "cpu"
@@ -41,7 +41,8 @@ def model(request, authors_checkpoint):
         cfg.MODEL.RESNETS.OUT_FEATURES = ["res2", "res3", "res4", "res5"]
     model = build_model(cfg).eval()
     DetectionCheckpointer(model).load(cfg.MODEL.WEIGHTS)
-    return plain_form(model) if request.param == "plain" else model
+    forms = {"plain": plain_form, "fixed": fast_form}
+    return forms.get(request.param, lambda model: model)(model)
 
 
 @pytest.mark.parametrize("name", ["landscape", "narrow"])
