@@ -81,14 +81,15 @@ def transcribed_attention(layer, q, k, v, visible, global_shift):
 @pytest.mark.parametrize(
     ("background", "shared", "gsa"), list(itertools.product([False, True], repeat=3))
 )
-def test_gca_is_equations_4_to_10(background, shared, gsa):
+@pytest.mark.parametrize("width", [8, 16])  # The fast form differs for few queries beside a head.
+def test_gca_is_equations_4_to_10(background, shared, gsa, width):
     gca = randomise(
-        GlobalRefinementCrossAttention(DecoderSettings(8, 2, 8, background, shared, gsa, False))
+        GlobalRefinementCrossAttention(DecoderSettings(width, 2, 8, background, shared, gsa, False))
     )
     q, k, v, masks = (
-        torch.randn(2, 3, 8),
-        torch.randn(2, 7, 8),
-        torch.randn(2, 7, 8),
+        torch.randn(2, 3, width),
+        torch.randn(2, 7, width),
+        torch.randn(2, 7, width),
         torch.randn(2, 3, 7),
     )
     masks[0, 0], masks[0, 1] = -1, 1

@@ -3,10 +3,20 @@
 import copy
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...ops.dense import linear
+from ...ops.packed import runs_packed
 from ..layers import replace_modules
-from ..mask2camouflage.query_decoder import Attention, GlobalRefinementCrossAttention, or_everything
+from ..mask2camouflage.query_decoder import (
+    CONCENTRATION,
+    Attention,
+    GlobalRefinementCrossAttention,
+    or_everything,
+)
+
+SHORTEST = 1e-12  # The least length that `F.normalize` divides by.
 
 
 class _JoinedCrossAttention(nn.Module):
@@ -29,8 +39,35 @@ class _JoinedCrossAttention(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, masks: Tensor) -> Tensor:
         visible = or_everything(torch.stack([masks >= 0, masks <= 0], 1))
+        depth = len(self.both.qkv_bias) // (3 * self.both.heads)
+        if runs_packed(values) and 2 * queries.shape[1] <= depth:
+            return self._mix_then_project(queries, keys, values, visible)
         by_head = visible[:, :, None].expand(-1, -1, self.both.heads // 2, -1, -1).flatten(1, 2)
         return self.both(queries, keys, values, by_head)
+
+    def _mix_then_project(
+        self, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor
+    ) -> Tensor:
+        """A query's shares sum to 1, so V can be applied to a few mixes, not to each pixel."""
+        both, heads = self.both, self.both.heads
+        to_q, to_k, (weight, bias) = zip(
+            both.qkv_weight.chunk(3), both.qkv_bias.chunk(3), strict=True
+        )
+        q, k = (
+            linear(x, *layer).unflatten(-1, (heads, -1)).transpose(1, 2)
+            for x, layer in ((queries, to_q), (keys, to_k))
+        )
+        if both.global_shift:
+            logits = (CONCENTRATION * F.normalize(q, dim=-1)) @ k.mT
+            logits /= k.norm(dim=-1).clamp_min(SHORTEST).contiguous()[:, :, None]
+        else:
+            logits = (q * q.shape[-1] ** -0.5) @ k.mT
+        logits.unflatten(1, (2, -1)).add_(torch.where(visible, 0, -torch.inf)[:, :, None])
+        mixes = (logits.softmax(-1).flatten(1, 2) @ values).unflatten(1, (heads, -1))
+        attended = mixes @ weight.unflatten(0, (heads, -1)).mT + bias.view(heads, 1, -1)
+        if both.global_shift:
+            attended = F.normalize(attended, dim=-1)
+        return both.output(attended.transpose(1, 2).flatten(2))
 
 
 def join_branches(network: nn.Module) -> None:
