@@ -21,12 +21,8 @@ def compose(second: Kernel, first: Kernel) -> Kernel:
         return Kernel(weight, second.bias + second.weight.sum((2, 3)) @ first.bias)
 
 
-def convolve(x: Tensor, kernel: Kernel) -> Tensor:
-    return F.conv2d(x, *kernel, padding=kernel.weight.shape[-1] // 2)
-
-
 def convolve_narrow(x: Tensor, kernel: Kernel, padding: int) -> Tensor:
-    """A convolution with two or three outputs, which would leave most of a vector register idle.
+    """A convolution with few outputs, which would leave much of a vector register idle.
 
     Each column of the kernel gets outputs of its own, and a second, tiny step adds them up.
     """

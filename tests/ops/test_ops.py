@@ -19,7 +19,7 @@ from torch.testing import assert_close
 
 from mask2camouflage import InputError
 from mask2camouflage.ops import deformable
-from mask2camouflage.ops.convolution import Kernel, compose, convolve, convolve_narrow
+from mask2camouflage.ops.convolution import Kernel, compose, convolve_narrow
 from mask2camouflage.ops.deformable import (
     automatic_backend,
     check_backend,
@@ -232,9 +232,9 @@ def test_composed_kernel_is_exact_inside():
         Kernel(torch.randn(2, 4, 3, 3), torch.randn(2)),
     )
     x = torch.randn(1, 3, 9, 8)
-    expected = convolve(convolve(x, first), second)
+    expected = F.conv2d(F.conv2d(x, *first, padding=2), *second, padding=1)
     assert_close(
-        convolve(x, compose(second, first))[..., 1:-1, 1:-1],
+        F.conv2d(x, *compose(second, first), padding=3)[..., 1:-1, 1:-1],
         expected[..., 1:-1, 1:-1],
         atol=1e-3,
         rtol=0,
