@@ -25,7 +25,9 @@ logger = logging.getLogger(__name__)
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """The GPU if there is one, unless told otherwise."""
+    """A CUDA GPU if there is one, unless told otherwise. Apple's is used only when it is named."""
+    if str(name).startswith("mps") and not torch.backends.mps.is_available():
+        raise InputError(f"the device {name!r} is not available (torch finds no Apple GPU)")
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.empty(0, device=device)

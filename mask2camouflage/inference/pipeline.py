@@ -9,6 +9,7 @@ from torch import Tensor
 from yacs.config import CfgNode
 
 from ..errors import InputError, check_choice
+from ..ops.apple import safely_on
 from ..ops.dense import computes_bfloat16
 from .batches import Batcher, Forward, Request
 from .finds import LIKELY, worthwhile
@@ -88,7 +89,8 @@ class Pipeline:
                 for index, windows in wanted.items()
                 for window in windows
             ]
-            seen = iter(self._look(network, requests, device))
+            with safely_on(device):
+                seen = iter(self._look(network, requests, device))
             for index, windows in list(wanted.items()):
                 try:
                     wanted[index] = plans[index].send([next(seen) for _ in windows])

@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..io.photos import PhotoLike
 from ..modeling.fast.forms import fast_form
 from ..modeling.network import Outputs
+from ..ops.apple import safely_on
 from ..ops.memory import reuse_freed_memory
 from .loading import choose_device, load_network, model_file, resolve_model
 from .pipeline import Pipeline, half_precision
@@ -67,10 +68,9 @@ class Predictor:
             self.config, loaded = resolve_model(model, weights, options)
             self.device = choose_device(device or self.config.MODEL.DEVICE)
             self.source = loaded.path
-            network = fast_form(
-                load_network(self.config, loaded).to(self.device),
-                half_precision(self.config.TEST.PRECISION, self.device),
-            )
+            network = load_network(self.config, loaded).to(self.device)
+            with safely_on(self.device):
+                fast_form(network, half_precision(self.config.TEST.PRECISION, self.device))
             self.network = torch.compile(network) if self.config.MODEL.COMPILE else network
             if self.config.TEST.CUDA_GRAPHS and self.device.type == "cuda":
                 self.network = Replayed(self.network)

@@ -9,10 +9,11 @@ from torch import Tensor
 
 def max_plus_mean_pool(x: Tensor, size: Sequence[int]) -> Tensor:
     """Adaptive max-pool plus adaptive average-pool, for a map at most twice `size`."""
-    if not torch.compiler.is_exporting():
+    if x.device.type in ("cpu", "cuda") and not torch.compiler.is_exporting():
         shape = size[0], size[1]
         return F.adaptive_max_pool2d(x, shape) + F.adaptive_avg_pool2d(x, shape)
-    # ONNX has no adaptive pooling. At this ratio a window has two or three pixels, or one.
+    # ONNX has no adaptive pooling, and Apple's GPUs have it only for sizes that divide.
+    # At this ratio a window has two or three pixels, or one.
     largest = mean = x
     for axis, length in zip((2, 3), size, strict=True):
         cells = torch.arange(length, device=x.device)
