@@ -17,5 +17,8 @@ Done = TypeVar("Done")
 
 def on_all_cores(work: Callable[[Item], Done], items: Sequence[Item], title: str) -> list[Done]:
     """In order. An error or Ctrl-C drops the items that have not begun."""
-    with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:  # It heeds a container's limit.
+    pool = ThreadPoolExecutor(cv2.getNumberOfCPUs())  # That heeds a container's limit.
+    try:
         return list(tqdm(pool.map(work, items), title, len(items), leave=False, disable=None))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 from PIL import Image
+from pycocotools import mask as coco_mask
 
 from ...data.dataset import foreground_of
 from ...errors import InputError
@@ -25,6 +26,7 @@ _TILE_PIXELS = 480  # The width. It is enough for print, at the size that a pape
 _TILE_INCHES, _TITLE_INCHES, _GAP_INCHES = 1.6, 0.3, 0.04
 _TALLEST = 1.25  # A tile's height to its width.
 _TILE_LETTERS = 24  # So many fit above a tile in the usual size of type.
+_SAME_OBJECT = 0.5  # The IoU from which COCO can take a find as right.
 
 Masks = Sequence[rle.RLE]
 
@@ -89,16 +91,27 @@ def _map_row(truth: Truth, methods: Sequence[Scored], photo: int) -> list[np.nda
     return [_photo(truth, photo), *(_shrunk(picture, _tile_size(record)) for picture in pictures)]
 
 
+def _colours(masks: Any, true: Any) -> list[int]:
+    """The first find of an object takes its colour, so that the eye can follow it along a row."""
+    colours: list[int] = []
+    for number, mask in enumerate(masks):
+        ious = np.ravel(coco_mask.iou([mask], true, [False] * len(true)))
+        own = int(ious.argmax()) if ious.max(initial=0) >= _SAME_OBJECT else None
+        colours.append(len(true) + number if own is None or own in colours else own)
+    return colours
+
+
 def _instance_row(truth: Truth, methods: Sequence[Scored], photo: int) -> list[np.ndarray | None]:
     record, plain = truth.records[photo], _photo(truth, photo)
     size = _tile_size(record)
     ground = Image.new("RGB", size) if plain is None else Image.fromarray(plain)
 
+    true = [item["segmentation"] for item in record["annotations"]]
+
     def drawn(masks: Masks) -> np.ndarray:
         small = [_shrunk(rle.decode(mask), size) > 127 for mask in masks]
-        return np.asarray(draw_instances(ground, small))
+        return np.asarray(draw_instances(ground, small, colours=_colours(masks, true)))
 
-    true = [item["segmentation"] for item in record["annotations"]]
     return [plain, drawn(true), *(drawn(_found(scored, photo)) for scored in methods)]
 
 

@@ -14,7 +14,7 @@ from ...io.hub import is_address
 from ...io.model_files import has_model_suffix, holds_weights
 from ...io.photos import PHOTO_SUFFIXES
 from ...io.result_folder import current_predictions
-from ..set_names import closeness
+from ..set_names import closeness, words_of
 from ..truth import Truth
 
 SET = "{set}"  # In a path, it stands for each set's name.
@@ -127,7 +127,9 @@ def _model(name: str, given: str) -> Method:
 def _at_pattern(pattern: str, truth: Truth) -> Saved:
     spellings = [truth.title, truth.title.lower(), truth.name.title, truth.name.title.lower()]
     paths = (Path(pattern.replace(SET, name)) for name in spellings)
-    return next((_at(path, truth) for path in paths if path.exists()), Saved())
+    if not (path := next(filter(Path.exists, paths), None)):
+        return Saved()
+    return Saved(instances=path) if path.is_file() else _at(path, truth)
 
 
 def _in_folder(folder: Path, truths: Sequence[Truth]) -> list[Saved]:
@@ -169,7 +171,9 @@ def _only(rivals: list[Path], truth: Truth) -> Path:
 def _at(path: Path, truth: Truth) -> Saved:
     """What a file or folder holds for this set."""
     if path.is_file():
-        return Saved(instances=path) if _holds_detections(path) else Saved()
+        # One with the set's very name is read whatever it holds, so that a fault is reported.
+        meant = words_of(path.stem) == words_of(truth.title) or _holds_detections(path)
+        return Saved(instances=path) if meant else Saved()
     if is_result_folder(path):
         return Saved.by_predict(path)
     if truth.name.split and (path / truth.name.split).is_dir():
