@@ -24,7 +24,7 @@ class SetName(NamedTuple):
 
 
 def words_of(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.casefold())
+    return re.findall(r"[^\W_]+\+*", name.casefold())  # CAMO++ is not CAMO.
 
 
 def own_words(name: str) -> list[str]:
