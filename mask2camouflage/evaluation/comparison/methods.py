@@ -46,13 +46,14 @@ class Method:
 
 
 def split_name(argument: str) -> tuple[str | None, str]:
-    """NAME=PATH. A path may hold that sign too, as runs/lr=0.1 does."""
-    name, sign, rest = argument.partition("=")
-    before_set = argument.partition(SET)[0]
-    is_path = os.path.exists(before_set if "=" in before_set else argument)  # noqa: PTH110
-    if is_path or not (sign and name.strip() and rest):
-        return None, argument
-    return " ".join(name.split()), rest
+    """NAME=PATH. Either may hold that sign too, as lr=0.1 does, so a path that exists decides."""
+    parts = argument.split("=")
+    cuts = [("=".join(parts[:n]), "=".join(parts[n:])) for n in range(len(parts))]
+    found = (cut for cut in cuts if _exists(cut[1].partition(SET)[0] or "."))
+    name, given = next(found, cuts[min(1, len(cuts) - 1)])
+    if not given:
+        raise InputError(f"{argument!r} names no file or folder")
+    return " ".join(name.split()) or None, given
 
 
 def refuse_repeats(names: Sequence[str], kind: str) -> None:
