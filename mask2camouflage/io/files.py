@@ -4,15 +4,16 @@ import hashlib
 import json
 import os
 import unicodedata
-import uuid
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..aliases import PathLike
 from ..errors import InputError
+from .leftovers import scratch_name
 
 # The folders inside `predict`'s output.
 RECORD, RELEASED_RECORD = ".record", ".progress"
@@ -23,7 +24,7 @@ _HIDDEN_FOLDERS = (".", "__MACOSX", "$RECYCLE.BIN", "$Recycle.Bin", "@eaDir")
 
 
 @contextmanager
-def naming_errors(path: Path, alias: Path | None = None) -> Iterator[None]:
+def naming_errors(path: PathLike, alias: PathLike | None = None) -> Iterator[None]:
     """A full disk's error names no file, or only the scratch `alias`."""
     try:
         yield
@@ -37,12 +38,44 @@ def naming_errors(path: Path, alias: Path | None = None) -> Iterator[None]:
 def scratch_for(path: Path) -> Iterator[Path]:
     """A hidden name beside `path`, cleared away at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    scratch = path.with_name(scratch_name() + path.suffix)
     try:
         with naming_errors(path, scratch):
             yield scratch
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_to(path: PathLike, content: bytes, mode: int = os.O_EXCL, durable: bool = False) -> None:
+    """Creates the file and its folders. Each system call hands the GIL over, so this makes few."""
+    flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0) | mode
+    try:
+        file = os.open(path, flags, 0o666)
+    except FileNotFoundError:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        file = os.open(path, flags, 0o666)
+    try:
+        left = memoryview(content)
+        while left:
+            left = left[os.write(file, left) :]
+        if durable:
+            os.fsync(file)
+    finally:
+        os.close(file)
+
+
+@contextmanager
+def scratch_holding(path: str, content: bytes) -> Iterator[str]:
+    """As `scratch_for`, but faster. The block must rename the scratch file, or raise."""
+    scratch = f"{os.path.split(path)[0] or os.curdir}{os.sep}{scratch_name()}"
+    try:
+        with naming_errors(path, scratch):
+            write_to(scratch, content)
+            yield scratch
+    except BaseException:
+        with suppress(OSError):
+            Path(scratch).unlink()
+        raise
 
 
 def wait_for_disk(path: Path) -> None:
@@ -84,10 +117,12 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def content_hash(path: Path) -> str:
+def content_hash(file: Path | bytes) -> str:
     """What stays when a file is moved or copied: the first 32 hex digits of its SHA-256."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    if isinstance(file, bytes):
+        return hashlib.sha256(file).hexdigest()[:32]
+    with file.open("rb", buffering=0) as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:32]
 
 
 def stamp(path: Path) -> tuple[str, int, int]:

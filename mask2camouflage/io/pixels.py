@@ -14,7 +14,7 @@ def as_array(photo: Image.Image) -> np.ndarray:
     pixels = np.empty((height, width, 3), np.uint8)
     rows = min(height, max(1, BAND_PIXELS // width))
     padded = np.empty((rows, width, 4), np.uint8)
-    band = Image.frombuffer("RGBX", (width, rows), padded.data, "raw", "RGBX", 0, 1)
+    band = Image.frombuffer("RGBX", (width, rows), padded, "raw", "RGBX", 0, 1)
     band.readonly = False  # Or Pillow would paste into a copy.
     for top in range(0, height, rows):
         part = pixels[top : top + rows]
