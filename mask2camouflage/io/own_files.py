@@ -1,25 +1,47 @@
 """Overwriting only what we wrote and nobody has changed since."""
 
+# Paths are strings here, as pathlib would take longer than the disk does.
+# ruff: noqa: PTH105, PTH116, PTH118
+
 import itertools
+import os
 import posixpath
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
+from ..aliases import PathLike
 from ..errors import InputError
-from .files import content_hash, scratch_for
-from .journal import Journal, Line
+from .files import content_hash, scratch_for, scratch_holding
+from .journal import Journal, Line, without_collecting
 
 RECEIPTS = ".written"
 
 
+class _Receipt(NamedTuple):
+    hash: str
+    stamp: list[int]  # Size and time.
+    key: str | None
+    ours: bool
+
+
+_fields = itemgetter(*_Receipt._fields)
+
+
 def _names_beside(name: str) -> Iterator[str]:
-    stem, suffix = posixpath.splitext(name)
     yield name
+    stem, suffix = posixpath.splitext(name)
     yield f"{stem} (new){suffix}"
     yield from (f"{stem} (new {number}){suffix}" for number in itertools.count(2))
+
+
+def _stamp(path: PathLike) -> list[int]:
+    status = os.stat(path)
+    return [status.st_size, status.st_mtime_ns]
 
 
 def written_in(folder: Path) -> set[Path]:
@@ -36,68 +58,73 @@ class OwnFiles:
     """
 
     def __init__(self, folder: Path, writer: str) -> None:
-        self.folder, self.writer = folder, writer
+        self.folder, self.writer, self._prefix = folder, writer, os.path.join(folder, "")
         self._journal = Journal(folder / RECEIPTS / "_".join(writer.split()))
-        self._receipts: dict[str, list[Line]] = defaultdict(list)
+        self._receipts: dict[str, list[_Receipt]] = defaultdict(list)
         self._lock = threading.Lock()
         self.beside: dict[str, str] = {}  # Where `writing_beside` could not use the name itself.
 
-    def _receipts_for(self, name: str, hashed: bool = True) -> list[Line]:
+    def _exists(self, name: str) -> bool:
+        return os.access(self._prefix + name, os.F_OK)
+
+    def _receipts_for(self, name: str, hashed: bool = True) -> list[_Receipt]:
         """Those for the file as it is now. Without `hashed`, its size and time may vouch for it."""
-        path = self.folder / name
         try:
-            status = path.stat()
-            stamp = None if hashed else [status.st_size, status.st_mtime_ns]
-            if same := self._matching(name, "stamp", stamp):
+            stamp = _stamp(self._prefix + name)
+            if not hashed and (same := self._matching(name, "stamp", stamp)):
                 return same
-            content = content_hash(path) if name in self._receipts else None
+            if name not in self._receipts:
+                self._catch_up()
+            content = content_hash(self.folder / name) if name in self._receipts else None
         except OSError:  # Gone, a folder, or locked by the program that has it open.
             return []
-        return self._matching(name, "hash", content)
+        return self._matching(name, "hash", content) if content else []
 
-    def _matching(self, name: str, field: str, value: object) -> list[Line]:
-        def known() -> list[Line]:
-            return [line for line in self._receipts.get(name, []) if line[field] == value]
+    def _matching(self, name: str, field: str, value: object) -> list[_Receipt]:
+        def known() -> list[_Receipt]:
+            return [one for one in self._receipts.get(name, ()) if getattr(one, field) == value]
 
-        with self._lock:
-            if not known():
-                self._catch_up()
-            return known()
+        if same := known():
+            return same
+        self._catch_up()
+        return known()
 
     def _catch_up(self) -> None:
-        for line in self._journal.read():
-            self._receipts[line["name"]].append(line)
+        with self._lock, without_collecting():
+            self._take(self._journal.read())
 
-    def _add_receipt(self, name: str, content: Path, key: str | None, ours: bool = True) -> None:
-        status = content.stat()
-        line: Line = {"name": name, "hash": content_hash(content), "key": key, "ours": ours}
-        line["stamp"] = [status.st_size, status.st_mtime_ns]
+    def _take(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            self._receipts[line["name"]].append(_Receipt._make(_fields(line)))
+
+    def _add_receipt(
+        self, name: str, file: PathLike, key: str | None, ours: bool = True, content: bytes = b""
+    ) -> None:
+        receipt = _Receipt(content_hash(content or Path(file)), _stamp(file), key, ours)
         with self._lock:
-            self._journal.append(line)
-            self._receipts[name].append(line)
+            self._take([self._journal.append({"name": name} | receipt._asdict())])
 
     def _existing(self, name: str) -> Iterator[str]:
         """`name`, and the versions that were put beside it."""
         names = _names_beside(name)
         yield next(names)
-        yield from itertools.takewhile(lambda other: (self.folder / other).exists(), names)
+        yield from itertools.takewhile(self._exists, names)
 
     def names(self) -> list[str]:
         """All that this writer has ever written here."""
-        with self._lock:
-            self._catch_up()
-            return sorted(self._receipts)
+        self._catch_up()
+        return sorted(self._receipts)
 
     def keys(self, name: str) -> set[str | None]:
         """What the file was made from. Empty unless it is as we wrote it."""
-        return {line["key"] for line in self._receipts_for(name, hashed=False)}
+        return {receipt.key for receipt in self._receipts_for(name, hashed=False)}
 
     def is_ours(self, name: str) -> bool:
-        return any(line["ours"] for line in self._receipts_for(name))
+        return any(receipt.ours for receipt in self._receipts_for(name))
 
     def may_write(self, name: str) -> bool:
-        path = self.folder / name  # Another job may create or remove it while we look.
-        return not path.exists() or self.is_ours(name) or not path.exists()
+        # Another job may create or remove it while we look.
+        return not self._exists(name) or self.is_ours(name) or not self._exists(name)
 
     def check(self, *names: str) -> None:
         """Refuse now, before the work is done, if any of these could not be written after it."""
@@ -140,14 +167,23 @@ class OwnFiles:
         """Like `writing`, but a file that is changed or open stays, and ours is "NAME (new)"."""
         with scratch_for(self.folder / name) as scratch:
             yield scratch
-            for other in filter(self.may_write, _names_beside(name)):
-                self._add_receipt(other, scratch, key)
-                try:
-                    scratch.replace(self.folder / other)
-                    break
-                except PermissionError:  # Windows replaces no file that Excel has open.
-                    if not (self.folder / other).exists():
-                        raise
+            self._publish_beside(name, scratch, key)
+
+    def write_beside(self, name: str, content: bytes, key: str | None = None) -> None:
+        with scratch_holding(self._prefix + name, content) as scratch:
+            self._publish_beside(name, scratch, key, content)
+
+    def _publish_beside(
+        self, name: str, scratch: PathLike, key: str | None, content: bytes = b""
+    ) -> None:
+        for other in filter(self.may_write, _names_beside(name)):
+            self._add_receipt(other, scratch, key, content=content)
+            try:
+                os.replace(scratch, self._prefix + other)
+                break
+            except PermissionError:  # Windows replaces no file that Excel has open.
+                if not self._exists(other):
+                    raise
         self.remove(name, keep=other)
         self.beside.pop(name, None)
         if other != name:

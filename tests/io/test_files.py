@@ -1,6 +1,7 @@
 """Safe writing."""
 
 import errno
+import os
 from pathlib import Path
 
 import pytest
@@ -64,13 +65,13 @@ def test_a_changed_or_open_file_gets_ours_beside_it(tmp_path, monkeypatch):
 
     def as_on_windows(action):
         def locked(*paths, **options):
-            if paths[-1].name == "a.csv":
+            if Path(paths[-1]).name == "a.csv":
                 raise PermissionError(errno.EACCES, "open in Excel")
             return action(*paths, **options)
 
         return locked
 
-    monkeypatch.setattr(Path, "replace", as_on_windows(Path.replace))
+    monkeypatch.setattr(os, "replace", as_on_windows(os.replace))
     monkeypatch.setattr(Path, "unlink", as_on_windows(Path.unlink))
     assert publish("four") == {"a.csv": "three", "a (new).csv": "four"}
 

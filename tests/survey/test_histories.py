@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import os
 import shutil
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -33,15 +34,16 @@ STEPS = st.one_of(
 @contextmanager
 def disk_that_dies(after):
     """From that write on none works, as after a kill, and the last line is torn."""
-    writes, append, replace = itertools.count(), Journal.append, Path.replace
+    writes, append, replace = itertools.count(), Journal.append, os.replace
 
     def dying_append(journal, line, durable=False):
         if (turn := next(writes)) <= after:
-            append(journal, line, durable)
+            line = append(journal, line, durable)
         if turn == after:
             journal._part.write_bytes(journal._part.read_bytes()[:-9])
         if turn >= after:
             raise OSError(errno.ENOSPC, "No space left on device")
+        return line
 
     def dying_replace(path, target):
         if next(writes) >= after:
@@ -50,7 +52,7 @@ def disk_that_dies(after):
 
     with (
         mock.patch.object(Journal, "append", dying_append),
-        mock.patch.object(Path, "replace", dying_replace),
+        mock.patch.object(os, "replace", dying_replace),
     ):
         yield
 
