@@ -32,14 +32,24 @@ class Capture(NamedTuple):
 
 def read_capture(path: PathLike) -> Capture:
     """Decodes no pixel, and never fails: what is absent or makes no sense is None."""
+    return glance_at(path)[1]
+
+
+def glance_at(path: PathLike) -> tuple[int, Capture]:
+    """How many pixels it has, 0 if it cannot be opened, and what `read_capture` gives."""
     with suppress(Exception), open_image(path) as image:
-        exif = Image.Image.getexif(image)
-        details = _unless_odd(exif.get_ifd, ExifTags.IFD.Exif) or {}
-        tags = {tag: _unless_odd(exif.get, tag) for tag in exif} | details
-        times = (_unless_odd(_time, *map(tags.get, group)) for group in _TIME_TAGS)
-        place = _unless_odd(_place, _unless_odd(exif.get_ifd, ExifTags.IFD.GPSInfo))
-        return Capture(next(filter(None, times), None), *place or (None, None))
-    return Capture()
+        return image.width * image.height, _unless_odd(_capture, image) or Capture()
+    return 0, Capture()
+
+
+def _capture(image: Image.Image) -> Capture:
+    if not (exif := Image.Image.getexif(image)):
+        return Capture()
+    details = _unless_odd(exif.get_ifd, ExifTags.IFD.Exif) or {}
+    tags = {tag: _unless_odd(exif.get, tag) for group in _TIME_TAGS for tag in group} | details
+    times = (_unless_odd(_time, *map(tags.get, group)) for group in _TIME_TAGS)
+    place = _unless_odd(_place, _unless_odd(exif.get_ifd, ExifTags.IFD.GPSInfo))
+    return Capture(next(filter(None, times), None), *place or (None, None))
 
 
 def _unless_odd(read: Callable[..., _Value], *arguments: Any) -> _Value | None:
