@@ -230,11 +230,12 @@ def video_writer(path: Path, rate: float) -> Iterator[Callable[..., None]]:
                         packet.duration = round(1 / rate / TICK)  # Or the last frame has none.
                         file.mux(packet)
 
-                def append(picture: Image.Image, seconds: float | None = None) -> None:
+                def append(picture: Image.Image | np.ndarray, seconds: float | None = None) -> None:
                     nonlocal count, last
-                    # 4:2:0 needs even sides.
-                    padding = ((0, picture.height % 2), (0, picture.width % 2), (0, 0))
-                    pixels: Any = np.pad(np.asarray(picture), padding, "edge")
+                    pixels: Any = np.asarray(picture)
+                    height, width = pixels.shape[:2]
+                    if height % 2 or width % 2:  # 4:2:0 needs even sides.
+                        pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
                     frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
                     if not count:
                         stream.codec_context.width, stream.codec_context.height = (
