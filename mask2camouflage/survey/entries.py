@@ -1,5 +1,6 @@
 """What the record knows of one photo or clip."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -91,6 +92,11 @@ class Entry(NamedTuple):
     @property
     def failed(self) -> bool:
         return not self.outcome.bundle
+
+    @property
+    def pixels_to_draw(self) -> int:
+        """What its pictures hold in memory at once. Those of a clip bring threads of their own."""
+        return sys.maxsize if self.is_video else self.outcome.width * self.outcome.height
 
     @property
     def may_hold_more(self) -> bool:

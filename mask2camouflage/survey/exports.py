@@ -13,7 +13,7 @@ from .entries import Entry, Find, Frame
 from .formats.destination import Destination
 from .formats.megadetector import write_megadetector
 from .formats.outlines import write_label_studio, write_labelme, write_yolo
-from .pictures import decoded_masks, originals, window
+from .pictures import originals
 from .store import Store
 
 
@@ -84,11 +84,11 @@ def cut_out(store: Store, folder: Path, entries: Sequence[Entry]) -> list[Entry]
             to.missing.append(entry)
             continue
         for frame, photo in zip(frames, originals(store, entry, frames), strict=True):
-            for find, mask in zip(frame.finds, decoded_masks(store, frame.finds), strict=True):
+            for find, patch in zip(frame.finds, store.patches(frame.finds), strict=True):
                 left, top, width, height = find.box
                 cutout = Image.new("RGBA", (width, height))
                 piece = photo.crop((left, top, left + width, top + height))
-                cutout.paste(piece, mask=Image.fromarray(mask[window(find)]))
+                cutout.paste(piece, mask=Image.fromarray(patch.mask))
                 with to.writing(f"{entry.name}_{find.track}.png") as scratch:
                     cutout.save(scratch)
     to.remove_stale()

@@ -3,45 +3,54 @@
 import itertools
 import os
 import posixpath
-import re
+from collections.abc import Callable, Container
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from ..errors import InputError
-from ..io.files import PICTURE_FOLDERS, content_hash, digest, portable_name
+from ..io.files import content_hash, digest, portable_name
 from ..io.journal import Line
 from ..io.photos import read_photo
 from .entries import Entry, Outcome, Place, file_stamp
 from .inputs import Item, collect
+from .names import claim_name
 from .store import Store
 
-LONGEST_STEM = 200  # Bytes. Most disks allow 255, and suffixes need room.
 GLANCE = (64, 64)
 JPEG_NOISE = 3  # Grey levels by which most of a photo and its overlay differ, at a glance.
 
 
-def place_of(store: Store, item: Item, content: str, stamp: list[int]) -> Place:
-    near = None
+@lru_cache(maxsize=256)
+def _near(root: Path, folder: Path) -> str | None:
     with suppress(ValueError):  # On another drive.
-        near = Path(os.path.relpath(item.root, store.folder)).as_posix()
-    return Place(item.root.as_posix(), item.within, near, content, stamp)
+        return Path(os.path.relpath(root, folder)).as_posix()
+    return None
+
+
+def place_of(store: Store, item: Item, content: str, stamp: list[int]) -> Place:
+    return Place(item.root.as_posix(), item.within, _near(item.root, store.folder), content, stamp)
 
 
 def at_path(store: Store, path: Path) -> list[Entry]:
     """The entries whose file is, or was, there. The latest comes first."""
-    entries = (entry for entry in store.related(path.name) if path in store.places(entry))
+    entries = (entry for entry in store.related(path.name) if store.is_at(entry, path))
     return sorted(entries, key=lambda entry: -entry.arrived)
 
 
+def known_content(store: Store, path: Path, stamp: list[int]) -> str:
+    """Its hash, if the record has seen the file in this very state."""
+    alike = (entry for entry in store.related(path.name) if entry.place.stamp == stamp)
+    return next((entry.place.content for entry in alike if store.is_at(entry, path)), "")
+
+
 def examine(store: Store, item: Item) -> Place:
-    """Reads the file only if the record has not seen it in this very state."""
     stamp = file_stamp(item.source)
-    known = (entry.place for entry in at_path(store, item.source))
-    content = next((place.content for place in known if place.stamp == stamp), "")
-    return place_of(store, item, content or content_hash(item.source), stamp)
+    content = known_content(store, item.source, stamp) or content_hash(item.source)
+    return place_of(store, item, content, stamp)
 
 
 def is_released_original(store: Store, name: str, stamp: list[int], path: Path) -> bool:
@@ -66,62 +75,84 @@ def _is_elsewhere(store: Store, entry: Entry, item: Item) -> bool:
     return original is not None and not (
         portable_name(original.name).casefold() == portable_name(item.source.name).casefold()
         and original.parent.samefile(item.source.parent)
+        and original.samefile(item.source)
     )
 
 
 def recognise(store: Store, item: Item, place: Place) -> Entry | None:
     """The entry of this very file, with its move recorded. A copy of one that stays is new."""
-    with store.lock:
-        here = at_path(store, item.source)
-        same = [e for e in store.related(place.content) if e.place.content == place.content]
-        same += [
+    same = [e for e in store.related(place.content) if e.place.content == place.content]
+    same += [
+        entry
+        for entry in store.related(item.source.name)
+        if not entry.place.content
+        and entry.released
+        and is_released_original(store, entry.name, list(entry.place.stamp), item.source)
+    ]
+    here = [entry for entry in same if store.is_at(entry, item.source)]
+    # Of several equal files, each follows its own name to a renamed folder.
+    entry = min(here, key=lambda e: e.place.within != place.within, default=None) or next(
+        (
             entry
-            for entry in store.related(item.source.name)
-            if not entry.place.content
-            and entry.released
-            and is_released_original(store, entry.name, list(entry.place.stamp), item.source)
-        ]
-        # Of several equal files, each follows its own name to a renamed folder.
-        same.sort(key=lambda entry: (entry not in here, entry.place.within != place.within))
-        entry = next((e for e in same if e in here or not _is_elsewhere(store, e, item)), None)
-        if entry is None:
-            return None
-        if entry.place.path == place.path:  # Naming one file does not change what it is called.
-            kept = Item(item.source, Path(entry.place.root))
-            place = place_of(store, kept, place.content, list(place.stamp))
-        if entry.place != place:
-            store.append({"entry": entry.id, "place": place._asdict()})
-        return store.entry(entry.id)
+            for entry in sorted(same, key=lambda e: e.place.within != place.within)
+            if not _is_elsewhere(store, entry, item)
+        ),
+        None,
+    )
+    if entry is None or entry.place == place:
+        return entry
+    if entry.place.path == place.path:  # Naming one file does not change what it is called.
+        kept = Item(item.source, Path(entry.place.root))
+        place = place_of(store, kept, place.content, list(place.stamp))
+    if entry.place != place:
+        store.append({"entry": entry.id, "place": place._asdict()})
+    return store.entry(entry.id)
 
 
-def save(store: Store, item: Item, place: Place, outcome: Outcome, settings: Line) -> Entry:
-    """Record an outcome: for the file's entry, or for a new one."""
-    with store.lock:
-        store.refresh()  # Another job may have the same file in hand.
-        here = at_path(store, item.source)
-        entry = recognise(store, item, place) if place.content else None
-        # The same pixels in the same place are the same photo, with a tag added or a clock set.
-        retagged = (e for e in here if outcome.look and e.outcome.look == outcome.look)
-        entry = entry or next(retagged, None)
-        # A failure holds no work, so it gives way to whatever comes to its path.
-        entry = entry or next((e for e in here if e.failed), None)
-        if not entry and not place.content and here:  # Unreadable now, so it may well be that one.
-            entry = here[0]
-        if entry and not entry.failed and not outcome.bundle:
-            return entry
-        blank = Outcome()._asdict()
-        line: Line = settings | {
-            "outcome": {k: v for k, v in outcome._asdict().items() if v != blank[k]}
-        }
-        if not entry:
-            ids = (digest(place.path, place.content, turn)[:16] for turn in itertools.count())
-            line["entry"] = next(name for name in ids if not store.has_had(name))
-            line |= {"name": claim_name(store, item.name, line["entry"]), "place": place._asdict()}
-        elif (entry.place.content, entry.place.path) != (place.content, place.path):
-            line["place"] = place._asdict()
-        line.setdefault("entry", entry and entry.id)
-        store.append(line)
-        return store.entry(line["entry"])
+def save(
+    store: Store,
+    item: Item,
+    place: Place,
+    outcome: Outcome,
+    settings: Line,
+    is_retagged: Callable[[Outcome], bool],
+    reserved: Container[str],
+) -> Entry:
+    """Record an outcome: for the file's entry, or for a new one with a name not `reserved`."""
+    if not outcome.bundle:
+        store.refresh()  # Another job may have read the same file, and its result must stand.
+    here = at_path(store, item.source)
+    entry = recognise(store, item, place) if place.content else None
+    # The same pixels in the same place are the same photo, with a tag added or a clock set.
+    entry = entry or next((e for e in here if outcome.look and is_retagged(e.outcome)), None)
+    # A failure holds no work, so it gives way to whatever comes to its path.
+    entry = entry or next((e for e in here if e.failed), None)
+    if not entry and not place.content and here:  # Unreadable now, so it may well be that one.
+        entry = here[0]
+    if entry and not entry.failed and not outcome.bundle:
+        return entry
+    blank = Outcome._field_defaults
+    line: Line = settings | {
+        "outcome": {k: v for k, v in outcome._asdict().items() if v != blank[k]}
+    }
+    if not entry:
+        ids = (digest(place.path, place.content, turn)[:16] for turn in itertools.count())
+        line["entry"] = next(name for name in ids if not _is_spent(store, name, place))
+        line["name"] = claim_name(store, item.name, line["entry"], reserved)
+        line["place"] = place._asdict()
+    elif (entry.place.content, entry.place.path) != (place.content, place.path):
+        line["place"] = place._asdict()
+    line.setdefault("entry", entry and entry.id)
+    store.append(line)
+    return store.entry(line["entry"])
+
+
+def _is_spent(store: Store, entry_id: str, place: Place) -> bool:
+    """Not if another job has, this very moment, recorded the same file under it."""
+    return store.has_had(entry_id) and not any(
+        (entry.id, entry.place.path, entry.place.content) == (entry_id, place.path, place.content)
+        for entry in store.related(place.content)
+    )
 
 
 def merge_copies(store: Store, entry_id: str) -> tuple[str, list[Entry]]:
@@ -147,39 +178,6 @@ def merge_copies(store: Store, entry_id: str) -> tuple[str, list[Entry]]:
     return entry.id, dropped
 
 
-def claim(store: Store, name: str, owner: str) -> bool:
-    """Creating a file that must not exist is atomic on shared disks too, where locks are not."""
-    key = digest(portable_name(name).casefold())
-    path = store.home / "names" / key[:2] / key
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(FileExistsError), path.open("x") as file:
-        file.write(owner)
-    return path.read_text() == owner
-
-
-def claim_name(store: Store, wanted: str, owner: str) -> str:
-    """A name that no other entry, and no file already there, has."""
-    parent, stem = posixpath.split(wanted)
-    while len(os.fsencode(stem)) > LONGEST_STEM:
-        stem = stem[:-1]
-    # These forms are for our files beside changed ones, and for the frames in a clip's folder.
-    stem = re.sub(r" \((new( \d+)?)\)$", r"_\1", stem)
-    if parent and re.fullmatch(r"frame_\d{6}", stem) and not claim(store, parent, "photos"):
-        stem += "_photo"
-    wanted = posixpath.join(parent, stem)
-    names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
-    return next(
-        name
-        for name in names
-        if not any(
-            (store.folder / kind / f"{name}{ending}").exists()
-            for kind in PICTURE_FOLDERS
-            for ending in ((".jpg", ".mp4") if kind == "overlays" else (".png",))
-        )
-        and claim(store, name, owner)
-    )
-
-
 def relocate(store: Store, folder: Path) -> int:
     """Look in and below `folder` for the originals that are missing. Returns how many were."""
     store.refresh()
@@ -193,3 +191,10 @@ def relocate(store: Store, folder: Path) -> int:
             ):
                 found.add(entry.id)
     return len(found & ids)
+
+
+def content_if_readable(path: Path) -> str:
+    """Whoever reads the file next will name the cause."""
+    with suppress(OSError):
+        return content_hash(path)
+    return ""

@@ -1,5 +1,6 @@
 """Which files a job is given."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,7 +28,7 @@ class Item(NamedTuple):
 
     @property
     def within(self) -> str:
-        return self.source.relative_to(self.root).as_posix()
+        return self.source.as_posix()[len(self.root.as_posix().rstrip("/")) + 1 :]
 
 
 class Inputs(NamedTuple):
@@ -41,6 +42,12 @@ def _is_ours(folder: Path) -> bool:
         place.name in PICTURE_FOLDERS and is_result_folder(place.parent)
         for place in (folder, *folder.parents)
     )
+
+
+def outside_pictures(items: Sequence[Item], folder: Path) -> list[Item]:
+    """Those that do not lie in the picture folders of `folder`, a full path."""
+    own = tuple(os.path.normcase(folder / kind) + os.sep for kind in PICTURE_FOLDERS)
+    return [item for item in items if not os.path.normcase(item.source).startswith(own)]
 
 
 def _in_folder(root: Path) -> tuple[list[Path], set[Path]]:

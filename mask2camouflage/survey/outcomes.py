@@ -1,9 +1,8 @@
 """From the Predictor's results to what the record keeps."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,9 +11,24 @@ from pycocotools import mask as coco_mask
 from ..inference.finds import DUPLICATE_OVERLAP
 from ..inference.result import Result, foreground_bytes
 from ..io import rle
-from ..io.capture import read_capture
-from .bundles import FOREGROUND, PREVIEW, BundleWriter, jpeg_preview, measured, writing_bundle
+from ..io.pixels import as_array
+from .bundles import FOREGROUND, PREVIEW, PREVIEW_SIDE, FreshBundle, Spot, jpeg_preview, measured
 from .entries import Outcome
+from .likeness import look_of
+
+
+class Encoded(NamedTuple):
+    """A photo's or a frame's result, as a bundle takes it."""
+
+    found: list[tuple[Spot, rle.RLE]]
+    pictures: dict[str, bytes]
+    pixels: np.ndarray  # What the preview was made from.
+
+
+class Kept(NamedTuple):
+    outcome: Outcome
+    bundle: FreshBundle
+    photo: Callable[[], np.ndarray]  # At full size, to draw on.
 
 
 def _repeats(masks: Any) -> list[bool]:
@@ -28,35 +42,29 @@ def _repeats(masks: Any) -> list[bool]:
     return repeats
 
 
-def add_result(
-    bundle: BundleWriter, number: int, seconds: float, result: Result
-) -> tuple[Sequence[rle.RLE], bytes]:
-    """Returns its masks and its preview."""
+def encoded(result: Result) -> Encoded:
     found = [
         measured(m, float(score)) for m, score in zip(result.masks, result.scores, strict=True)
     ]
-    preview = jpeg_preview(result.photo)
-    bundle.add(number, seconds, found)
-    bundle.add_picture(number, PREVIEW, preview)
-    _, png = cv2.imencode(".png", foreground_bytes(result.foreground))
-    bundle.add_picture(number, FOREGROUND, png.tobytes())
-    return [mask for _, mask in found], preview
+    # `result.foreground` would keep its four bytes a pixel until the pictures are drawn.
+    _, png = cv2.imencode(".png", foreground_bytes(result.paint_foreground()))
+    pixels = as_array(result.preview(PREVIEW_SIDE))
+    return Encoded(found, {PREVIEW: jpeg_preview(pixels), FOREGROUND: png.tobytes()}, pixels)
 
 
-def photo_outcome(home: Path, source: Path, result: Result, settings: Outcome) -> Outcome:
-    with writing_bundle(home) as bundle:
-        masks, preview = add_result(bundle, 0, 0.0, result)
-    repeats = [False] * len(masks) if settings.floor else _repeats(masks)
-    small = cv2.imdecode(np.frombuffer(preview, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_8)
-    # All black frames look alike, whichever card they come from.
-    blank = small is None or small.min() == small.max()
-    look = hashlib.sha256(preview + repr(result.photo.size).encode()).hexdigest()[:16]
-    return settings._replace(
+def keep_photo(home: Path, result: Result, settings: Outcome) -> Kept:
+    found, pictures, pixels = encoded(result)
+    bundle = FreshBundle(home, result.masks, found, pictures)
+    repeats = [False] * len(found) if settings.floor else _repeats(bundle.masks(0))
+    size, reduced = pixels.shape[1::-1], result.source.reduced
+    outcome = settings._replace(
         bundle=bundle.name,
         objects=list(zip(result.scores.tolist(), result.names, repeats, strict=True)),
         crowded=bool(result.crowded),
-        width=result.photo.width,
-        height=result.photo.height,
-        look="" if blank else look,
-        **read_capture(source)._asdict(),
+        width=result.size[0],
+        height=result.size[1],
+        look=look_of(
+            pixels if size == reduced.size else as_array(reduced), result.source.reduction
+        ),
     )
+    return Kept(outcome, bundle, lambda: pixels if size == result.size else as_array(result.photo))

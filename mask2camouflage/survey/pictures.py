@@ -3,28 +3,35 @@
 import io
 import itertools
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TypeVar
 
 import cv2
 import numpy as np
 from PIL import Image
-from pycocotools import mask as coco_mask
 
 from ..errors import InputError
-from ..inference.drawing import COLOURS, draw_instances
+from ..inference.drawing import COLOURS, paint
+from ..io import rle
 from ..io.files import digest
 from ..io.own_files import OwnFiles
 from ..io.photos import read_photo
+from ..io.pixels import LONGEST_JPEG_SIDE, as_array, into_jpeg
 from ..io.video import Video, video_writer
-from .bundles import FOREGROUND, PREVIEW
+from .bundles import FOREGROUND, PREVIEW, LostBundleError
 from .entries import Entry, Find, Frame
+from .overlap import ahead
 from .store import Store, frame_file
 
+_Item = TypeVar("_Item")
+_Made = TypeVar("_Made")
+
 _PALETTE = bytes([0, 0, 0, *itertools.islice(itertools.cycle(itertools.chain(*COLOURS)), 3 * 255)])
-LONGEST_JPEG_SIDE = 65500
+JPEG_QUALITY = 90
+THREADED_PIXELS = 200_000
 # A rerun gives the picture that version 0.1 wrote if at most this share of what it marks differs,
 RERUN_NOISE = 0.02
 MAP_NOISE = 16  # by more than this many levels in a foreground map.
@@ -36,21 +43,19 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         picture = picture.resize(
             (max(1, int(picture.width * scale)), max(1, int(picture.height * scale)))
         )
-    picture.save(path, quality=90, compress_level=1)
+    picture.save(path, quality=JPEG_QUALITY, compress_level=1)
 
 
-def window(find: Find) -> tuple[slice, slice]:
-    left, top, width, height = find.box
-    return np.s_[top : top + height, left : left + width]
+def _original(store: Store, entry: Entry) -> Path:
+    if path := store.original(entry):
+        return path
+    raise InputError(f"{entry.place.path}: is gone, or is now another file")
 
 
-def originals(store: Store, entry: Entry, frames: Sequence[Frame]) -> Iterator[Image.Image]:
-    """The picture of each of `frames`, at full size."""
-    path = store.original(entry)
-    if path is None:
-        raise InputError(f"{entry.place.path}: is gone, or is now another file")
+def _original_pixels(store: Store, entry: Entry, frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    path = _original(store, entry)
     if not entry.is_video:
-        yield from (read_photo(path) for _ in frames)
+        yield from (as_array(read_photo(path)) for _ in frames)
         return
     video = Video(path, numbers={frame.number for frame in frames})
     video.known_whole, decoded = not entry.outcome.problem, iter(video)
@@ -58,37 +63,64 @@ def originals(store: Store, entry: Entry, frames: Sequence[Frame]) -> Iterator[I
         picture = next(decoded, None)
         if picture is None or picture.number != frame.number:
             raise InputError(f"{path}: frame {frame.number} can no longer be read")
-        yield Image.fromarray(picture.pixels)
+        yield picture.pixels.copy()  # The decoder may still need its own.
 
 
-def _drawn(
-    entry: Entry, picture: Image.Image, finds: Sequence[Find], masks: Sequence[np.ndarray]
-) -> Image.Image:
-    if not finds:
-        return picture
+def originals(store: Store, entry: Entry, frames: Sequence[Frame]) -> Iterator[Image.Image]:
+    """The picture of each of `frames`, at full size."""
+    if entry.is_video:
+        return map(Image.fromarray, _original_pixels(store, entry, frames))
+    return (read_photo(_original(store, entry)) for _ in frames)
+
+
+def _drawn(store: Store, entry: Entry, pixels: np.ndarray, finds: Sequence[Find]) -> np.ndarray:
+    """Draws on `pixels`, which may be a preview."""
     labels = [
         f"{f'#{find.track} ' * entry.is_video}{find.subject.name} "
         + ("checked" if find.subject.verdict else f"{find.score:.0%}")
         for find in finds
     ]
-    if masks[0].shape != picture.size[::-1]:
-        masks = [
-            cv2.resize(mask.view(np.uint8), picture.size, interpolation=cv2.INTER_NEAREST).view(
-                bool
-            )
-            for mask in masks
-        ]
-    return draw_instances(picture, masks, labels, [find.track - 1 for find in finds])
+    patches = store.patches(finds)
+    scale = pixels.shape[1] / entry.outcome.width, pixels.shape[0] / entry.outcome.height
+    if scale != (1, 1):
+        patches = [patch.scaled(*scale) for patch in patches if patch.mask.size]
+    paint(pixels, patches, labels, [find.track - 1 for find in finds])
+    return pixels
+
+
+def _each(entry: Entry, work: Callable[[_Item], _Made], items: Iterable[_Item]) -> Iterator[_Made]:
+    """As `map`, over a photo or the frames of a clip. Threads would only slow small frames down."""
+    pixels = entry.outcome.width * entry.outcome.height
+    threaded = entry.is_video and pixels >= THREADED_PIXELS
+    return ahead(work, items, weigh=lambda _: pixels) if threaded else map(work, items)
+
+
+def _label_picture(store: Store, entry: Entry, finds: Sequence[Find]) -> Image.Image:
+    labels = np.zeros((entry.outcome.height, entry.outcome.width), np.uint8)
+    for number, patch in reversed(list(enumerate(store.patches(finds[:255]), 1))):
+        np.copyto(labels[patch.window], number, where=patch.mask)
+    picture = Image.fromarray(labels)
+    picture.putpalette(_PALETTE)
+    return picture
+
+
+def _labels_key(entry: Entry, frame: Frame) -> str:
+    return digest(entry.id, [find.mask_at for find in frame.finds])
+
+
+def _overlay_key(entry: Entry, frames: Sequence[Frame]) -> str:
+    shown = [
+        (
+            frame.number,
+            [(f.mask_at, f.track, f.subject.name, f.subject.verdict) for f in frame.finds],
+        )
+        for frame in frames
+    ]
+    return digest(entry.id, shown)
 
 
 def decoded_masks(store: Store, finds: Sequence[Find]) -> list[np.ndarray]:
-    """Only the box is turned from COCO's columns into rows, which is slow at full size."""
-    masks = []
-    for find, encoded in zip(finds, store.masks(finds), strict=True):
-        mask = np.zeros(encoded["size"], bool)
-        mask[window(find)] = coco_mask.decode(cast(Any, encoded))[window(find)]
-        masks.append(mask)
-    return masks
+    return [rle.decode(mask) for mask in store.masks(finds)]
 
 
 class Pictures:
@@ -117,8 +149,29 @@ class Pictures:
             return name if (self.store.folder / name).exists() else None
         return self.files.find(name, frame.bundle)
 
-    def update(self, entry: Entry, photo: Image.Image | None = None) -> None:
-        """Write those of its pictures that are absent or out of date."""
+    def are_current(self, entry: Entry) -> bool:
+        """True only if `update` has nothing to do. It is quick, and `update` may take long."""
+        if entry.failed or self.store.is_as_released(entry):
+            return True
+        try:
+            frames = self.store.frames(entry)
+        except LostBundleError:
+            return False
+        find, overlay = self.files.find, self._overlay_name(entry)
+        if entry.skip_empty and not any(frame.finds for frame in frames):
+            maps = (self._name(kind, entry, f) for f in frames for kind in ("masks", "foreground"))
+            return not any(map(find, [overlay, *maps]))
+        return bool(find(overlay, _overlay_key(entry, frames))) and all(
+            find(self._name("foreground", entry, frame), frame.bundle)
+            and find(self._name("masks", entry, frame), _labels_key(entry, frame))
+            for frame in frames
+        )
+
+    def update(self, entry: Entry, photo: Callable[[], np.ndarray] | None = None) -> None:
+        """Write those of its pictures that are absent or out of date.
+
+        `photo` gives the original's pixels to draw on, where they are at hand.
+        """
         if entry.failed or self.store.is_as_released(entry):
             return
         frames = self.store.frames(entry)
@@ -127,7 +180,7 @@ class Pictures:
             self.remove(entry)
             return
         self._remove_stale(entry, frames)
-        as_released = [self._update_maps(entry, frame) for frame in frames]
+        as_released = list(_each(entry, partial(self._update_maps, entry), frames))
         overlay = self._overlay_name(entry)
         if all(as_released) and not entry.marks and (self.store.folder / overlay).exists():
             self.files.remove(overlay)
@@ -157,22 +210,14 @@ class Pictures:
                 entry.released
                 and self._keeps(name, frame.bundle, Image.open(io.BytesIO(content)), MAP_NOISE)
             ):
-                with self.files.writing_beside(name, frame.bundle) as scratch:
-                    scratch.write_bytes(content)
+                self.files.write_beside(name, content, frame.bundle)
 
-        name = self._name("masks", entry, frame)
-        key = digest(entry.id, [find.mask_at for find in frame.finds])
+        name, key = self._name("masks", entry, frame), _labels_key(entry, frame)
         if not self.files.find(name, key):
-            labels = np.zeros((entry.outcome.height, entry.outcome.width), np.uint8)
-            finds = frame.finds[:255]
-            numbered = list(enumerate(zip(finds, decoded_masks(self.store, finds), strict=True), 1))
-            for number, (find, mask) in reversed(numbered):
-                np.copyto(labels[window(find)], number, where=mask[window(find)])
-            picture = Image.fromarray(labels)
-            picture.putpalette(_PALETTE)
+            picture, file = _label_picture(self.store, entry, frame.finds), io.BytesIO()
             if not (entry.released and self._keeps(name, key, picture, 0)):
-                with self.files.writing_beside(name, key) as scratch:
-                    picture.save(scratch, compress_level=1, compress_type=zlib.Z_RLE)
+                picture.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+                self.files.write_beside(name, file.getvalue(), key)
         return (
             bool(entry.released)
             and self.files.find(name, key) == name
@@ -191,40 +236,35 @@ class Pictures:
                     return True
         return False
 
-    def _update_overlay(self, entry: Entry, frames: list[Frame], photo: Image.Image | None) -> None:
-        shown = [
-            (
-                frame.number,
-                [(f.mask_at, f.track, f.subject.name, f.subject.verdict) for f in frame.finds],
-            )
-            for frame in frames
-        ]
-        name, key = self._overlay_name(entry), digest(entry.id, shown)
+    def _update_overlay(
+        self, entry: Entry, frames: list[Frame], photo: Callable[[], np.ndarray] | None
+    ) -> None:
+        store, name, key = self.store, self._overlay_name(entry), _overlay_key(entry, frames)
         if self.files.find(name, key):
             return
-        pictures: Iterator[Image.Image | None]
+        grounds: Iterable[np.ndarray | None]
         if photo:
-            pictures = iter([photo])
-        elif self.store.original(entry):
-            pictures = originals(self.store, entry, frames)
+            grounds = [photo()]
+        elif store.original(entry):
+            grounds = _original_pixels(store, entry, frames)
         else:  # Small and right, until the original is back.
             key = f"{key} from previews"
             if self.files.find(name, key):
                 return
-            if not self.store.bundle(entry.outcome.bundle).picture(frames[0].number, PREVIEW):
+            if not store.bundle(entry.outcome.bundle).picture(frames[0].number, PREVIEW):
                 self.files.remove(name)
                 return
-            pictures = (self.store.small_picture(entry, frame.number) for frame in frames)
-        drawn = (
-            (_drawn(entry, picture, frame.finds, decoded_masks(self.store, frame.finds)), frame)
-            for frame, picture in zip(frames, pictures, strict=False)
-            if picture
+            previews = (store.small_picture(entry, frame.number) for frame in frames)
+            grounds = (as_array(preview) if preview else None for preview in previews)
+        drawn = _each(
+            entry,
+            lambda pair: (_drawn(store, entry, pair[1], pair[0].finds), pair[0].seconds),
+            ((f, pixels) for f, pixels in zip(frames, grounds, strict=False) if pixels is not None),
         )
-        with self.files.writing_beside(name, key) as scratch:
-            if not entry.is_video:
-                save_picture(next(drawn)[0], scratch)
-                return
-            rate = min(entry.outcome.rate, 1 / (entry.outcome.every or 1e-3))
-            with video_writer(scratch, rate) as append:
-                for picture, frame in drawn:
-                    append(picture, frame.seconds)
+        if not entry.is_video:
+            self.files.write_beside(name, into_jpeg(next(drawn)[0], JPEG_QUALITY), key)
+            return
+        rate = min(entry.outcome.rate, 1 / (entry.outcome.every or 1e-3))
+        with self.files.writing_beside(name, key) as scratch, video_writer(scratch, rate) as append:
+            for pixels, seconds in drawn:
+                append(pixels, seconds)

@@ -15,8 +15,9 @@ from ..io.result_folder import PREDICTIONS, listings
 from ..io.video import USUAL_RATE, Video
 from .bundles import measured, writing_bundle
 from .entries import Entry, Outcome, file_stamp
-from .identity import claim, is_released_original, place_of
+from .identity import is_released_original, place_of
 from .inputs import Item
+from .names import claim
 from .store import Store
 from .tracks import name_tracks
 

@@ -3,9 +3,10 @@
 import io
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
-from itertools import takewhile
+from itertools import groupby, takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,10 +15,12 @@ from pycocotools import mask as coco_mask
 
 from ..config.zoo import DEFAULT_THRESHOLD
 from ..errors import InputError
+from ..inference.drawing import Patch
 from ..io import rle
 from ..io.files import content_hash
-from ..io.photos import read_photo
-from .bundles import PREVIEW, Bundle, LostBundleError, jpeg_preview
+from ..io.photos import read_small
+from ..io.pixels import as_array
+from .bundles import PREVIEW, PREVIEW_SIDE, Bundle, LostBundleError, jpeg_preview
 from .entries import ACCEPTED, Entry, Find, Frame, Subject, file_stamp
 from .record import Record
 
@@ -33,13 +36,43 @@ def frame_file(number: int) -> str:
     return f"frame_{number:06d}.png"
 
 
+def _files(entries: Sequence[Entry]) -> dict[str, str]:
+    # Unlike `commonpath`, this takes two drives, and paths that another system wrote.
+    roots = [root.rstrip("/").split("/") for root in {entry.place.root for entry in entries}]
+    common = takewhile(lambda parts: len(set(parts)) == 1, zip(*roots, strict=False))
+    shared = sum(len(parts[0]) + 1 for parts in common)
+    files, later = {}, dict[str, int]()
+    for entry in reversed(entries):
+        file = path = entry.place.path[shared:]
+        if count := later.get(path, 0):
+            pure = PurePosixPath(path)
+            file = str(pure.with_stem(f"{pure.stem} (earlier {count})"))
+        files[entry.id] = file
+        later[path] = count + 1
+    return files
+
+
 class Store(Record):
     """Where a method takes a `threshold`, None stands for the entry's own."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.bundle = lru_cache(maxsize=8)(partial(Bundle, self.home))
+        self._opened = lru_cache(maxsize=8)(partial(Bundle, self.home))
+        self._held: dict[str, Bundle] = {}
+        self._files: tuple[int, dict[str, str]] = (-1, {})  # As of that count of moves.
         self._decided_already = lru_cache(maxsize=None)(self._overlapping)
+
+    def bundle(self, name: str) -> Bundle:
+        return self._held.get(name) or self._opened(name)
+
+    @contextmanager
+    def holding(self, bundle: Bundle) -> Iterator[None]:
+        """Spares reading back what has just been written."""
+        self._held[bundle.name] = bundle
+        try:
+            yield
+        finally:
+            del self._held[bundle.name]
 
     @property
     def threshold(self) -> float:
@@ -74,15 +107,20 @@ class Store(Record):
         if entry.checked:
             accepted = (mark for mark in entry.marks.values() if mark.verdict == ACCEPTED)
             return sorted(accepted, key=lambda subject: -subject.score)
-        least = entry.threshold if threshold is None else threshold
-
-        def counts(subject: Subject) -> bool:
-            if subject.verdict:
-                return subject.verdict == ACCEPTED
-            repeat = entry.outcome.objects[subject.number][2]
-            return subject.score >= least and least < 1 and not (repeat and least > 0)
-
-        return list(filter(counts, self.subjects(entry)))
+        least, outcome = entry.threshold if threshold is None else threshold, entry.outcome
+        passing = [
+            Subject(outcome.bundle, number, name, score)
+            for number, (score, name, repeat) in enumerate(outcome.objects)
+            if least <= score and least < 1 and not (repeat and least > 0)
+        ]
+        if not entry.marks:
+            return passing
+        numbers = {subject.number for subject in passing}
+        return [
+            subject
+            for subject in self.subjects(entry)
+            if (subject.verdict == ACCEPTED if subject.verdict else subject.number in numbers)
+        ]
 
     def best_score(self, entry: Entry) -> float | None:
         """Even if it is below the threshold, so that the doubtful photos can be found."""
@@ -159,6 +197,13 @@ class Store(Record):
         stored = {(name, frame): self.bundle(name).masks(frame) for name, frame in wanted}
         return [stored[find.mask_at[:2]][find.mask_at[2]] for find in finds]
 
+    def patches(self, finds: Sequence[Find]) -> list[Patch]:
+        return [
+            patch
+            for (name, frame), together in groupby(finds, lambda find: find.mask_at[:2])
+            for patch in self.bundle(name).patches(frame, [find.mask_at[2] for find in together])
+        ]
+
     def _overlapping(self, name: str, marks: Iterable[tuple[str, int]]) -> frozenset[int]:
         """The subjects of one bundle that mostly coincide with a marked one of another."""
         bundle, same = self.bundle(name), set()
@@ -189,7 +234,7 @@ class Store(Record):
         if entry.is_video:
             return None
         source = self.original(entry) or self.folder / "overlays" / f"{entry.name}.jpg"
-        return jpeg_preview(read_photo(source)) if source.exists() else None
+        return jpeg_preview(as_array(read_small(source, PREVIEW_SIDE))) if source.exists() else None
 
     def small_picture(self, entry: Entry, frame: int = 0) -> Image.Image | None:
         preview = self.preview(entry, frame)
@@ -204,15 +249,22 @@ class Store(Record):
             problem = "its stored result is damaged; predict it again"
             self.append({"entry": entry.id, "outcome": {"problem": problem}})
 
-    def places(self, entry: Entry) -> list[Path]:
+    def places(self, entry: Entry) -> list[str]:
         """Where its file may be: as it lay from this folder, and by its full path."""
         place = entry.place
-        near = [os.path.normpath(self.folder / place.near / place.within)] if place.near else []
-        return list(dict.fromkeys(map(Path, [*near, place.path])))
+        full = os.path.normpath(place.path)
+        if not place.near:
+            return [full]
+        near = os.path.normpath(f"{self.folder}/{place.near}/{place.within}")
+        return [full] if near == full else [near, full]
+
+    def is_at(self, entry: Entry, path: Path) -> bool:
+        """Whether that is one of its places."""
+        return os.path.normcase(path) in map(os.path.normcase, self.places(entry))
 
     def original(self, entry: Entry) -> Path | None:
         """The very file, and never another that has come to its path."""
-        for path in self.places(entry) if entry.place.content else ():
+        for path in map(Path, self.places(entry) if entry.place.content else ()):
             try:
                 stamp = file_stamp(path)
                 if stamp == entry.place.stamp or (
@@ -229,20 +281,10 @@ class Store(Record):
 
         Where a later card has taken a path, the earlier file is "NAME (earlier 1).jpg".
         """
-        entries = self.entries()
-        # Unlike `commonpath`, this takes two drives, and paths that another system wrote.
-        roots = [root.rstrip("/").split("/") for root in {entry.place.root for entry in entries}]
-        common = takewhile(lambda parts: len(set(parts)) == 1, zip(*roots, strict=False))
-        shared = sum(len(parts[0]) + 1 for parts in common)
-        files, later = {}, Counter[str]()
-        for entry in reversed(entries):
-            file = path = entry.place.path[shared:]
-            if later[path]:
-                pure = PurePosixPath(path)
-                file = str(pure.with_stem(f"{pure.stem} (earlier {later[path]})"))
-            files[entry.id] = file
-            later[path] += 1
-        return files
+        with self.lock:
+            if self._files[0] != self.moves:
+                self._files = self.moves, _files(self.entries())
+            return self._files[1]
 
     def classes(self, earlier: Sequence[Entry] = ()) -> dict[str, int]:
         """Each name's COCO id: the one that its model gave it, if that is free.
@@ -255,7 +297,7 @@ class Store(Record):
             pairs = [
                 pair for key in self.models if key in used for pair in self.models[key]["classes"]
             ]
-            given = {mark.name for entry in entries for mark in entry.marks.values()}
+            given = {mark.name for e in entries if e.marks for mark in e.marks.values()}
         ids: dict[str, int] = {}
         for number, name in [*pairs, *((None, name) for name in sorted(given))]:
             if name not in ids:

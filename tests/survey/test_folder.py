@@ -225,13 +225,15 @@ def test_a_job_reports_and_stops(tmp_path, out):
     store, counts = open_results(out, create=True), []
     write_clip(card(tmp_path / "in", *range(12)) / "clip.mp4", [staged()] * 2)
 
-    def report(progress):
-        counts.append(len(progress.entries))
-        job.stop()
+    class Stopping(StandIn):
+        def predict(self, batch):
+            if len(self.seen) == 2:
+                job.stop()
+            return super().predict(batch)
 
-    job = Job(StandIn(), store, report=report)
+    job = Job(Stopping(), store, report=lambda progress: counts.append(len(progress.entries)))
     progress = job.run(collect([tmp_path / "in"]))
-    assert progress.stopped and counts == list(range(1, len(table(out)) + 1)) and counts[-1] < 12
+    assert progress.stopped and counts == [1, 2, 3] and len(table(out)) == 3
 
 
 def test_a_result_lost_in_a_power_cut_counts_as_failed_until_it_is_redone(tmp_path, out):

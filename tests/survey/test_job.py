@@ -11,9 +11,9 @@ from pycocotools.coco import COCO
 from support import PHOTO, WIDE, command, run_job, run_python, save, snapshot, staged
 
 from mask2camouflage import Predictor
+from mask2camouflage.inference.batches import Batcher
 from mask2camouflage.io import rle
 from mask2camouflage.io.video import Video
-from mask2camouflage.survey.overlap import batches_ahead
 
 
 def test_a_messy_folder(tiny_weights, predictor, tmp_path, capsys):
@@ -78,6 +78,7 @@ def test_an_interrupted_job_continues(tiny_weights, scenes, tmp_path, monkeypatc
         return predict(self, batch)
 
     monkeypatch.setattr(Predictor, "predict", counted)
+    monkeypatch.setattr(Batcher, "photos_at_once", lambda *_: 1)
     line = (
         "predict",
         tmp_path / "in",
@@ -99,14 +100,6 @@ def test_an_interrupted_job_continues(tiny_weights, scenes, tmp_path, monkeypatc
     coco = COCO(tmp_path / "out/predictions.json")
     assert len(calls) == 6  # The photo that was replaced is no input now, and stays as it was.
     assert [coco.imgs[n]["file_name"] for n in coco.imgToAnns] == ["scene_0001 (earlier 1).png"]
-
-
-def test_reading_stays_only_a_little_ahead():
-    drawn = []
-    batches = batches_ahead(map(drawn.append, range(1000)), 4)
-    next(batches)
-    batches.close()
-    assert len(drawn) <= 8
 
 
 def test_video(tiny_weights, clip, tmp_path, capsys):

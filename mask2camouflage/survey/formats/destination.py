@@ -69,9 +69,7 @@ class Destination:
                 )
 
     def _is_original(self, name: str, entry: Entry | None) -> bool:
-        return entry is not None and (self.files.folder / name).resolve() in self.store.places(
-            entry
-        )
+        return entry is not None and self.store.is_at(entry, (self.files.folder / name).resolve())
 
     def holds_other_results(self) -> bool:
         keys = (key for name in self.files.names() for key in self.files.keys(name))
