@@ -96,7 +96,7 @@ def run_demo(args: argparse.Namespace) -> list[Path]:
         smallest=args.smallest,
     )
     if not one_file:
-        return predict_files(predictor, inputs, output, threshold=args.confidence_threshold)
+        return list(predict_files(predictor, inputs, output, threshold=args.confidence_threshold))
     video = Video(items[0].source) if moving and items else None
     with files.writing(output.name) as scratch:
         if video:

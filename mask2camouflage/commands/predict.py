@@ -1,25 +1,42 @@
 """`mask2camouflage predict`."""
 
 import argparse
+import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..config.zoo import DEFAULT_THRESHOLD
 from .arguments import add_command, add_model_arguments, predictor_from
 
+if TYPE_CHECKING:
+    from ..survey.team import Team
+
 
 def _predict(args: argparse.Namespace) -> None:
+    from ..survey.team import Team
+
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        _predict_share(args, Team())
+        return
+    from .torchrun import joined
+
+    with joined() as team:
+        _predict_share(args, team)
+
+
+def _predict_share(args: argparse.Namespace, team: "Team") -> None:
     from ..survey.folder import check_output
     from ..survey.inputs import collect
     from .terminal import predict_files
 
     inputs = collect(args.inputs)
     check_output(args.output, inputs.items)
+    args.device = team.device(args.device)
     predictor = predictor_from(
         args, DEFAULT_THRESHOLD if args.threshold is None else args.threshold
     )
     options = {"threshold": args.threshold, "every": args.every, "skip_empty": args.skip_empty}
-    predict_files(predictor, inputs, args.output, args.polygons, **options)
+    predict_files(predictor, inputs, args.output, args.polygons, team, **options)
 
 
 def add_to(commands: Any) -> None:

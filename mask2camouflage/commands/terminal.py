@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from ..survey.entries import Entry
 from ..survey.folder import open_results
 from ..survey.inputs import Inputs
 from ..survey.store import Store
+from ..survey.team import Team, check_common_folder
 
 if TYPE_CHECKING:
     from ..inference.predictor import Predictor
@@ -48,31 +49,55 @@ def summary(store: Store, entries: Sequence[Entry]) -> str:
     return ", ".join(parts)
 
 
+def _open_together(team: Team, folder: Path, polygons: bool | None) -> Store:
+    """The leader goes first, as it may have to start the folder or take it over."""
+    store = open_results(folder, create=True) if team.leads else None
+    if team.size > 1:
+        check_common_folder(team, folder)
+    if store and polygons is not None:
+        store.change_setting("polygons", polygons)
+    return store or Store(folder)
+
+
 def predict_files(
     predictor: "Predictor",
     inputs: Inputs,
     folder: Path,
     polygons: bool | None = None,
+    team: Team | None = None,
     **options: Any,
-) -> list[Path]:
+) -> Iterator[Path]:
     """Fill `folder`; return the overlays. Bad files are named, and raise after the rest."""
     from ..survey.job import Job, Progress  # It needs torch, which `results` does without.
 
-    store, named = open_results(folder, create=True), 0
-    if polygons is not None:
-        store.change_setting("polygons", polygons)
+    team = team or Team()
+    store, named = _open_together(team, folder, polygons), 0
+
+    def name_problems(progress: Progress) -> None:
+        nonlocal named
+        for problem in progress.problems[named:] if team.leads else ():
+            bar.write(f"error: {problem}", file=sys.stderr)
+        named = len(progress.problems)
 
     def report(progress: Progress) -> None:
-        nonlocal named
-        for problem in progress.problems[named:]:
-            bar.write(f"error: {problem}", file=sys.stderr)
-        named, bar.total = len(progress.problems), progress.total
-        bar.set_postfix_str(progress.clip and f"{progress.clip} {progress.clip_share:.0%}", False)
+        name_problems(progress)
+        bar.total, remark = progress.total, ""
+        if progress.clip:
+            remark = f"{progress.clip} {progress.clip_share:.0%}"
+        elif not progress.entries:
+            remark = f"{progress.compared} compared with the folder's"
+        bar.set_postfix_str(remark, False)
         bar.update(len(progress.entries) - bar.n)
 
-    job = Job(predictor, store, report=report, **options)
-    with tqdm(total=len(inputs.items), unit="file", miniters=0) as bar:
+    job = Job(predictor, store, report=report, team=team, **options)
+    title = f"process 0 of {team.size}" if team.size > 1 else None
+    with tqdm(
+        None, title, len(inputs.items), unit="file", miniters=0, disable=not team.leads
+    ) as bar:
         progress = job.run(inputs)
+    if not team.leads:
+        return iter(())
+    name_problems(progress)
     if progress.done_before:
         note(f"{progress.done_before} of {progress.total} files were done already")
     if others := [item.within for item in inputs.passed_over]:
@@ -88,4 +113,4 @@ def predict_files(
             f"{len(progress.problems)} of {progress.total} files could not be read, or only in "
             f"part; the rest are in {folder}"
         )
-    return [path for path in map(job.pictures.overlay, entries) if path]
+    return filter(None, map(job.pictures.overlay, entries))
