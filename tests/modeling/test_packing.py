@@ -32,6 +32,10 @@ GEOMETRIES = [
 ]
 
 
+def maps(*shape):
+    return torch.randn(shape).contiguous(memory_format=torch.channels_last)
+
+
 def forms(*arguments, **options):
     plain = nn.Sequential(nn.Conv2d(*arguments, **options))
     return plain, fast_form(copy.deepcopy(plain))
@@ -43,7 +47,7 @@ def test_any_convolution_keeps_its_outputs(geometry):
 
     @given(st.integers(0, 2), st.integers(1, 11), st.integers(1, 11))
     def check(batch, height, width):
-        x = torch.randn(batch, WIDE, height, width)
+        x = maps(batch, WIDE, height, width)
         assert_close(fast(x), plain(x), atol=1e-4, rtol=0)
 
     check()
@@ -51,7 +55,7 @@ def test_any_convolution_keeps_its_outputs(geometry):
 
 def test_it_serves_wherever_a_convolution_does():
     plain, fast = forms(WIDE, WIDE, 3, padding=1)
-    x = torch.randn(1, WIDE, 6, 7)
+    x = maps(1, WIDE, 6, 7)
     expected = fast(x)
     for twin in (copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
         assert torch.equal(twin(x), expected)
@@ -62,11 +66,15 @@ def test_it_serves_wherever_a_convolution_does():
     assert_close(*(torch.autograd.grad(form(x).sum(), x) for form in (fast, plain)))
 
 
+def test_a_1x1_keeps_the_memory_format_that_it_is_given():
+    _, fast = forms(WIDE, WIDE, 1)
+    assert fast(torch.randn(2, WIDE, 3, 4)).is_contiguous()
+
+
 @x86
 def test_weights_are_packed_once_and_never_converted_again(capfd):
     _, fast = forms(256, 1024, 1)
-    inputs = [torch.randn(1, 256, *size) for size in ((7, 9), (13, 18), (26, 36), (32, 32))]
-    inputs = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
+    inputs = [maps(1, 256, *size) for size in ((7, 9), (13, 18), (26, 36), (32, 32))]
     for x in inputs:
         fast(x)
     with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):

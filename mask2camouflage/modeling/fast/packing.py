@@ -23,7 +23,11 @@ class PackedConv(nn.Conv2d):
         self.weight, self.bias = conv.weight, conv.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._packed(x) if runs_packed(x) and x.ndim == 4 and len(x) else super().forward(x)
+        # A user's part that chose another memory format may rely on getting it back.
+        channels_last = x.ndim == 4 and x.stride(1) == 1
+        return (
+            self._packed(x) if channels_last and runs_packed(x) and len(x) else super().forward(x)
+        )
 
     @cached_property
     def _packed(self) -> Callable[[Tensor], Tensor]:
