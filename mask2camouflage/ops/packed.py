@@ -47,7 +47,7 @@ def _layout(weight: torch.Size, geometry: Geometry, inputs: torch.Size, threads:
 class PackedKernel:
     """`F.conv2d` with the weight that `make_weight` gives, which is kept only in packed form.
 
-    There is a copy for each layout that the inputs' sizes have called for, seldom more than two.
+    There is a copy for each layout that the inputs' sizes have called for, mostly two or three.
     Given the wrong one, oneDNN can take fifty times as long to convert it as to convolve.
     """
 
