@@ -1,13 +1,12 @@
 """`compare` finds results where the field keeps them, and never scores a part as the whole."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 from compared import WRONG, WRONG_MAE, finds, maps, printed, rows
 from drawn import FIRST, SECOND, mask_set, write
-from support import StandIn, run_job, save, staged
+from support import TINY, StandIn, run_job, save, staged, train_net
 
 from mask2camouflage.commands import compare
 
@@ -156,8 +155,9 @@ def test_a_result_folder_says_that_its_threshold_lowers_ap(moths, capsys):
 
 def test_a_run_folder_gives_the_trainers_scores(overfitted, scenes, capsys):
     run, scores = overfitted
-    shutil.copytree(*run.glob("inference/*"), "scored/inference/home_data_scenes")
-    given = (f"run={run}", f"named={run / 'config.yaml'}+{run / 'model_final.pth'}", "scored")
+    weights = ("MODEL.WEIGHTS", run / "model_final.safetensors", "OUTPUT_DIR", "scored")
+    train_net("--config-file", TINY, "--eval-only", "--test-data", scenes, *weights)
+    given = (f"run={run}", f"named={TINY}+{run / 'model_final.pth'}", "scored")
     table = rows(capsys, *given, "--truth", scenes)
     assert {row["scenes AP"] for row in table.values()} == {f"{scores['segm']['AP']:.1f}"}
     assert float(table["run"]["scenes S"]) == pytest.approx(scores["binary"]["S"], abs=1e-3)
