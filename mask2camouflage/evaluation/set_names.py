@@ -8,6 +8,7 @@ from ..data.public_sets import JSON_NAMES, STANDARD_NAMES
 from ..data.source import PHOTO_FOLDERS, TEST_SPLITS, TRAINING_SPLITS, TRUTH_FOLDERS
 
 BENCHMARK_SIZES = {"COD10K": 2026, "NC4K": 4121, "CAMO": 250, "CHAMELEON": 76}
+MENTIONED, ALIKE, SAME = 1, 2, 3  # For the set CAMO: SINet_CAMO, TE-CAMO and camo.
 
 _TRAINING = {*TRAINING_SPLITS, "tr"}
 # Words of a file's or folder's name that do not say which set it is.
@@ -52,17 +53,17 @@ def set_name(given: str) -> SetName:
 
 
 def closeness(entry: str, title: str) -> int:
-    """How surely a file or folder of that name is about the set: from 0, for not at all, to 3."""
+    """How surely a file or folder of that name is about the set. 0 is not at all."""
     words, wanted = words_of(entry), words_of(title)
     if words == wanted:
-        return 3
+        return SAME
     own = [word for word in wanted if word not in _TRAINING] or wanted
     for start in range(len(words)):
         if own and words[start : start + len(own)] == own:
             around = " ".join(words[max(0, start - 1) :])
             if is_training(around) == is_training(title):
-                return 2 if own_words(entry) == own_words(title) else 1
-    return int(words == own)  # The split may be a folder further down.
+                return ALIKE if own_words(entry) == own_words(title) else MENTIONED
+    return MENTIONED if words == own else 0  # The split may be a folder further down.
 
 
 def sample_notes(name: SetName, photos: int) -> list[str]:

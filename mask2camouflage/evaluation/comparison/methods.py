@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from ...io.hub import is_address
 from ...io.model_files import has_model_suffix, holds_weights
 from ...io.photos import PHOTO_SUFFIXES
 from ...io.result_folder import current_predictions
-from ..set_names import closeness, words_of
+from ..set_names import MENTIONED, SAME, closeness
 from ..truth import Truth
 
 SET = "{set}"  # In a path, it stands for each set's name.
@@ -96,7 +97,7 @@ def _method(name: str, given: str, truths: Sequence[Truth]) -> Method:
     if SET in given:
         results = [_at_pattern(str(path), truth) for truth in truths]
     elif path.suffix.lower() == ".json" and path.is_file():
-        results = [Saved(instances=path)] * len(truths)
+        results = _shared_out(path, [Saved(instances=path)] * len(truths), truths)
     # Another project's run folder holds weights too, but of no network of ours.
     elif path.is_dir() and not any(path.glob("*.safetensors")):
         results = _in_folder(path, truths)
@@ -142,15 +143,37 @@ def _in_folder(folder: Path, truths: Sequence[Truth]) -> list[Saved]:
         if entry.is_dir() or entry.suffix.lower() == ".json"
     ]
     named = [] if is_result_folder(folder) else [_among(entries, truth) for truth in truths]
-    return named if any(map(any, named)) else [_at(folder, truth) for truth in truths]
+    if any(map(any, named)):
+        return named
+    return _shared_out(folder, [_at(folder, truth) for truth in truths], truths)
+
+
+def _shared_out(path: Path, results: list[Saved], truths: Sequence[Truth]) -> list[Saved]:
+    """One file or folder for several sets, which may each have a 1.jpg."""
+    named = [_rank(path, truth) > MENTIONED for truth in truths]
+    if any(named):
+        results = [saved if own else Saved() for saved, own in zip(results, named, strict=True)]
+    if is_result_folder(path if path.is_dir() else path.parent):  # It knows photos by content.
+        return results
+    seen: dict[str, Path] = {}
+    for truth in compress(truths, map(any, results)):
+        for photo in truth.photos:
+            if seen.get(photo.stem, photo) != photo:
+                raise InputError(
+                    f"{path}: names do not tell whether a result is for {photo} or for "
+                    f"{seen[photo.stem]}; keep each set's results under its name"
+                )
+        seen |= {photo.stem: photo for photo in truth.photos}
+    return results
+
+
+def _rank(entry: Path, truth: Truth) -> int:
+    name = entry.name if entry.is_dir() else entry.stem
+    return max(closeness(name, title) for title in (truth.title, truth.name.title))
 
 
 def _among(entries: list[Path], truth: Truth) -> Saved:
-    ranks = {
-        entry: max(closeness(name, title) for title in (truth.title, truth.name.title))
-        for entry in entries
-        for name in [entry.name if entry.is_dir() else entry.stem]
-    }
+    ranks = {entry: _rank(entry, truth) for entry in entries}
     found = {entry: _at(entry, truth) for entry in entries if ranks[entry]}
     chosen = []
     for kind in range(len(Saved._fields)):
@@ -173,7 +196,7 @@ def _at(path: Path, truth: Truth) -> Saved:
     """What a file or folder holds for this set."""
     if path.is_file():
         # One with the set's very name is read whatever it holds, so that a fault is reported.
-        meant = words_of(path.stem) == words_of(truth.title) or _holds_detections(path)
+        meant = _rank(path, truth) == SAME or _holds_detections(path)
         return Saved(instances=path) if meant else Saved()
     if is_result_folder(path):
         return Saved.by_predict(path)
@@ -185,7 +208,7 @@ def _at(path: Path, truth: Truth) -> Saved:
     pictures = visible_files(path, PHOTO_SUFFIXES, recursive=not files)
     stems = {portable_name(photo.stem) for photo in truth.photos}
     has_maps = any(portable_name(picture.stem) in stems for picture in pictures)
-    named_so = bool(pictures and not files and closeness(path.name, truth.title))
+    named_so = bool(pictures and not files and _rank(path, truth))
     return Saved(path if has_maps or named_so else None, _only(files, truth) if files else None)
 
 

@@ -63,6 +63,15 @@ def test_methods_with_maps_or_instances_or_both_or_one_set(capsys):
     assert rows(capsys, "flat", *TRUTH[:2])["flat"]["CAMO sample MAE"] == WRONG_MAE
 
 
+def test_one_sets_results_are_not_taken_for_anothers(capsys):
+    for folder in ("M/CAMO", "flat"):
+        maps(Path(folder), CAMO | FISH)
+    row = rows(capsys, "M/CAMO", *TRUTH)["M"]
+    assert "CAMO sample S" in row and "Fish S" not in row
+    with pytest.raises(SystemExit, match="names do not tell whether"):
+        printed(capsys, "flat", *TRUTH)
+
+
 def test_a_missing_photo_is_an_error(capsys):
     maps(Path("M/CAMO"), CAMO), maps(Path("M/Fish"), {"a": SECOND})
     with pytest.raises(SystemExit, match=r"Fish: no prediction for 1 of 2 photos: c\.jpg"):
