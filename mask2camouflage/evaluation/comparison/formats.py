@@ -5,15 +5,17 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from ...io.files import spreadsheet_text
 from ..metrics import LOWER_IS_BETTER, METRICS, label, printed
 from .comparison import Comparison
 from .scoring import Estimate
-from .tables import BOLD, Table, interval_table, published_name, published_value, score_table
+from .tables import BOLD, Row, Table, interval_table, published_name, published_value, score_table
 
 _GAP = "  "
+_ROWS_A_PAGE = 36  # With a caption, they fit a page of the article class.
 # An underscore inside a word stresses nothing.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX_SPECIAL = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
@@ -107,7 +109,7 @@ def _latex_number(text: str, bold: bool) -> str:
     return rf"\textbf{{{text}}}" if bold else text
 
 
-def _latex(table: Table, notes: Sequence[str]) -> list[str]:
+def _latex_float(table: Table, notes: Sequence[str]) -> list[str]:
     def line(cells: Sequence[str]) -> str:
         return " & ".join(cells) + r" \\"
 
@@ -135,6 +137,16 @@ def _latex(table: Table, notes: Sequence[str]) -> list[str]:
         r"\end{tabular}}",
         r"\end{table*}",
     ]
+
+
+def _latex(table: Table, notes: Sequence[str]) -> list[str]:
+    """LaTeX cuts off a table that is taller than its page, so a long one becomes several."""
+    pages: list[list[list[Row]]] = []
+    for block in table.blocks:
+        if not pages or sum(map(len, [*pages[-1], block])) > _ROWS_A_PAGE:
+            pages.append([])
+        pages[-1].append(block)
+    return [line for page in pages for line in _latex_float(replace(table, blocks=page), notes)]
 
 
 _INTERVAL_COLUMNS = ("low", "high", "difference", "difference low", "difference high")

@@ -11,7 +11,7 @@ from ..truth import Truth
 
 ALL = "all"
 _NO_OBJECT, _UNKNOWN = "no object", "not known"
-_SIZE_LIMITS = (0.02, 0.1)  # Of the photo's area. COD10K's authors call a tenth or less small.
+_SIZE_LIMITS = (0.02, 0.1)  # Of the photo's area.
 _SIZES = ("under 2%", "2 to 10%", "10% or more")
 _COUNTS = ("1 object", "2 objects", "3 or more")
 _SUPERCLASS = re.compile(r"COD10K-CAM-\d+-([A-Za-z]+)-")

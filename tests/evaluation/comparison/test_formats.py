@@ -84,11 +84,13 @@ def test_latex_compiles(capsys):
     finder = shutil.which("kpsewhich")
     if not finder or subprocess.run([finder, "booktabs.sty"], capture_output=True).returncode:
         pytest.skip("needs LaTeX with booktabs")
-    tables = printed(capsys, *odd_names("--format", "latex", "--published", "--by", "size"))
+    tables = printed(
+        capsys, *odd_names("--format", "latex", "--published", "--by", "size", "count")
+    )
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     Path("paper.tex").write_text(start + tables + r"\end{document}", "utf-8")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], capture_output=True)
-    assert done.returncode == 0 and b"Overfull \\hbox" not in done.stdout, done.stdout
+    assert done.returncode == 0 and not re.search(b"Overfull|too large", done.stdout), done.stdout
 
 
 def test_published_rows_compete_only_on_the_full_set(monkeypatch, capsys):
