@@ -38,6 +38,10 @@ def add_model_arguments(command: argparse.ArgumentParser) -> None:
 
 def add_running_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--weights", help=WEIGHTS_HELP)
+    add_device_arguments(command)
+
+
+def add_device_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--device", help="cpu, cuda, cuda:1, mps, ...; default: the GPU if there is one"
     )

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from ..evaluation.metrics import METRICS
-from .arguments import DATA_HELP, add_command, add_search_arguments, predictor_from
+from .arguments import (
+    DATA_HELP,
+    add_command,
+    add_device_arguments,
+    add_search_arguments,
+    predictor_from,
+)
 from .evaluate import add_allow_empty
 
 if TYPE_CHECKING:
@@ -125,5 +131,5 @@ def add_to(commands: Any) -> None:
         metavar="FOLDER",
         help="where our models' predictions are kept for later tables; default: %(default)s",
     )
-    command.add_argument("--device", help="for our models; default: the GPU if there is one")
+    add_device_arguments(command)
     add_search_arguments(command)
