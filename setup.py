@@ -13,7 +13,7 @@ setup(
         "mask2camouflage": ["py.typed"],
         "mask2camouflage.app": ["static/*"],
         "mask2camouflage.configs": ["**/*.yaml"],
-        "mask2camouflage.weights": ["*.safetensors", "TERMS.md"],
+        "mask2camouflage.weights": ["*.safetensors", "TERMS.md", "scores.json"],
     },
     include_package_data=False,
 )

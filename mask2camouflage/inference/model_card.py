@@ -128,7 +128,7 @@ class Card:
             if photos is None:
                 notes.append(f"{title}: its size is not on record, so it may be only a sample.")
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        method = "Measured by `train_net.py`: COCO's mask AP, and PySODMetrics' scores of the maps."
+        method = "AP is COCO's, on masks. The foreground maps' scores are PySODMetrics'."
         return "\n\n".join([method, table, "\n".join(f"- {as_text(x)}" for x in notes)]).strip()
 
     def text(self) -> str:

@@ -16,13 +16,16 @@ from yacs.config import CfgNode
 from ..config import describe
 from ..config.keys import DETECTRON2_KEYS, NETWORK_KEYS
 from ..config.sections import dotted, merged
+from ..config.zoo import WEIGHTS
 from ..errors import InputError
+from .files import read_json
 from .journal import Journal
-from .weights import read_weights
+from .weights import Weights, read_weights
 
 RECORD = ".scores"
 _SCORE = re.compile(r"(?P<set>.+)/(?P<name>(segm|binary|empty)/\w+)$")
 _BENCHMARKS = {f"{name.lower()}_test": name for name in ("COD10K", "NC4K", "CAMO", "CHAMELEON")}
+_SAMPLE = "A sample, not the full benchmark, and some settings were chosen after seeing it."
 # The trunk's keys either show in its tensors or, like the dropouts, only say how it learned.
 _SETTINGS = {
     key
@@ -85,14 +88,26 @@ def _logged_rows(log: Path) -> Iterator[dict[str, Any]]:
             yield json.loads(text)
 
 
+def _is_as_saved(saved: Weights, settings: Mapping[str, Any]) -> bool:
+    own = dotted(saved.config or {})
+    return all(own.get(key, value) == value for key, value in settings.items())
+
+
+def _shipped(file: Path, settings: Mapping[str, Any]) -> list[SetScores]:
+    """The model zoo's figures."""
+    if file.parent != WEIGHTS or not _is_as_saved(read_weights(file), settings):
+        return []
+    sets = read_json(WEIGHTS / "scores.json").get(file.stem, [])
+    return [SetScores(scores["benchmark"], notes=[_SAMPLE], **scores) for scores in sets]
+
+
 def _logged(file: Path, settings: Mapping[str, Any]) -> list[SetScores]:
     """Runs from before the record was kept have their scores by step, in metrics.json."""
     log, checkpoint = file.with_name("metrics.json"), file.with_suffix(".pth")
     if not (log.is_file() and checkpoint.is_file()):
         return []
     saved = read_weights(checkpoint)
-    step, own = saved.extras.get("iteration"), dotted(saved.config or {})
-    if step is None or any(own.get(key, value) != value for key, value in settings.items()):
+    if (step := saved.extras.get("iteration")) is None or not _is_as_saved(saved, settings):
         return []
     rows = {row.get("iteration"): row for row in _logged_rows(log) if any(map(_SCORE.match, row))}
     sets: dict[str, dict[str, float]] = defaultdict(dict)
@@ -109,6 +124,7 @@ def scores_of(
     """Each set's latest scores of this very model, from beside its `file` and from `folders`."""
     fingerprint, settings = _fingerprint(network), _settings(cfg)
     found = _recorded(file.parent, fingerprint, settings) or _logged(file, settings)
+    found += _shipped(file, settings)
     for folder in folders:
         if not (there := _recorded(folder, fingerprint, settings)):
             raise InputError(
@@ -116,4 +132,4 @@ def scores_of(
                 "OUTPUT_DIR of a `train_net.py --eval-only` of them"
             )
         found += there
-    return list({scores.name: scores for scores in found}.values())
+    return list({(x.benchmark or x.name, x.photos): x for x in found}.values())

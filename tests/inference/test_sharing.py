@@ -11,7 +11,7 @@ from huggingface_hub import ModelCard
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support import PHOTO, TINY, assert_same, command, snapshot, train_net
+from support import PHOTO, ROOT, TINY, assert_same, command, snapshot, train_net
 
 from mask2camouflage import Predictor
 from mask2camouflage.config import describe
@@ -109,6 +109,17 @@ def test_scores_from_elsewhere_count_only_for_the_same_weights_and_settings(
     for other in (tmp_path / "smaller", short_run[0]):
         with pytest.raises(SystemExit, match="holds no scores of these weights"):
             command("export", model, "-o", out, "--scores", other)
+
+
+def test_a_shipped_model_has_the_scores_that_the_docs_give(tmp_path):
+    command("export", "dinov2_small", "-o", tmp_path)
+    shipped = json.loads((WEIGHTS / "scores.json").read_text())
+    (nc4k,) = (x for x in shipped["dinov2_small"] if x["benchmark"] == "NC4K")
+    assert metrics(tmp_path)[f"NC4K, {nc4k['photos']} photos", "AP"] == nc4k["values"]["segm/AP"]
+    assert card_of(tmp_path).data.license == "cc-by-nc-4.0"
+    docs = "".join((ROOT / "docs" / name).read_text() for name in ("model_zoo.md", "stanet.md"))
+    for scores in (scores for sets in shipped.values() for scores in sets):
+        assert all(str(value).lstrip("0") in docs for value in scores["values"].values()), scores
 
 
 @given(st.text("a_ *`[]()!<>&;#|~\\\n-:$é\x1b", min_size=1, max_size=12))
