@@ -7,6 +7,7 @@ from pathlib import Path
 from support import TINY
 
 from mask2camouflage.config import detectron2_config
+from mask2camouflage.config.zoo import get_config_file
 from mask2camouflage.engine.trainer import Trainer
 from mask2camouflage.io.weights import read_weights
 
@@ -16,6 +17,9 @@ SMALL_VIT = ["MODEL.TRUNK.NAME", "test_vit", "MODEL.TRUNK.PRETRAINED", False]
 SMALL_VIT += ["MODEL.TRUNK.BLOCKS", [1, 2], "MODEL.WEIGHTS", "", "SOLVER.AMP.ENABLED", False]
 SMALL_VIT += ["INPUT.TRAIN_SIZE", 64, "INPUT.SQUARE_SIZE", 64, "SOLVER.PICTURE_PERIOD", 0]
 SMALL_VIT += ["DATALOADER.NUM_WORKERS", 0]
+
+
+DINOV2 = get_config_file("dinov2_small")
 
 
 def line(data, folder, *options, flags=(), config=TINY):
