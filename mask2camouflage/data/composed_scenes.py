@@ -133,9 +133,11 @@ def _paste(scene: Scene, source: Scene, own: bool, draw: Draw) -> Scene:
         return scene
 
     photo = np.ascontiguousarray(scene.photo)
-    shift = photo[inside].mean(0) - animal.photo[inside].mean(0)
+    left, top, width, height = box_around(inside)
+    box = np.s_[top : top + height, left : left + width]
+    shift = photo[box][inside[box]].mean(0) - animal.photo[box][inside[box]].mean(0)
     shift *= rng.uniform(0, 0.6) if own else rng.uniform(0.6, 1)
-    piece = (animal.photo + shift.astype(np.int16)).clip(0, 255).astype(np.uint8)
+    piece = cv2.add(animal.photo, np.append(np.trunc(shift), 0))  # It saturates.
     alpha = cv2.GaussianBlur(inside.astype(np.float32), (0, 0), rng.uniform(0.6, 1.6))
     alpha = np.clip(1.5 * alpha - 0.5, 0, 1)  # Soft on the inside: no foreign ground comes along.
     photo = cv2.blendLinear(piece, photo, alpha, 1 - alpha)

@@ -74,7 +74,7 @@ def _sample_of(scene: Scene) -> Record:
             gt_masks=BitMasks(masks[kept]),
             gt_boxes=Boxes(boxes[kept]),
         ),
-        "foreground": masks[labels != IGNORED].any(0),
+        "foreground": torch.from_numpy(masks[labels != IGNORED].numpy().any(0)),
     }
     if IGNORED in scene.labels:
         sample["ignored"] = masks[labels == IGNORED].any(0) & ~sample["foreground"]

@@ -10,6 +10,8 @@ from PIL import Image
 CROWD = -1  # Foreground that no query has to claim.
 IGNORED = -2  # Taught neither as object nor as background.
 
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
 
 @dataclass
 class Scene:
@@ -17,15 +19,20 @@ class Scene:
     masks: list[np.ndarray]  # each H x W uint8, 255 on the object
     labels: list[int]  # each mask's class, or CROWD or IGNORED
 
+    def _mapped(self, move: Callable[[np.ndarray], np.ndarray]) -> "Scene":
+        return Scene(move(self.photo), [move(mask) for mask in self.masks], self.labels)
+
     def turned(self, quarters: int) -> "Scene":
-        masks = [np.rot90(mask, quarters) for mask in self.masks]
-        return Scene(np.rot90(self.photo, quarters), masks, self.labels)
+        """Anticlockwise. NumPy's turned and flipped views are many times slower to copy."""
+        if quarters % 4 == 0:
+            return self
+        return self._mapped(lambda array: cv2.rotate(array, _TURNS[quarters % 4]))
 
     def columns(self, window: slice) -> "Scene":
-        return Scene(self.photo[:, window], [mask[:, window] for mask in self.masks], self.labels)
+        return self._mapped(lambda array: array[:, window])
 
     def mirrored(self) -> "Scene":
-        return self.columns(slice(None, None, -1))
+        return self._mapped(lambda array: cv2.flip(array, 1))
 
     def flipped(self, direction: str) -> "Scene":
         """`direction` is a value of INPUT.RANDOM_FLIP."""
@@ -34,8 +41,7 @@ class Scene:
         return self.mirrored() if direction == "horizontal" else self
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Scene":
-        window = np.s_[top : top + height, left : left + width]
-        return Scene(self.photo[window], [mask[window] for mask in self.masks], self.labels)
+        return self._mapped(lambda array: array[top : top + height, left : left + width])
 
     def no_longer_than(self, length: int) -> "Scene":
         if (excess := max(self.photo.shape[:2]) / length) <= 1:
@@ -47,7 +53,7 @@ class Scene:
             image = Image.fromarray(array)
             return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
 
-        return Scene(resize(self.photo), [resize(mask) for mask in self.masks], self.labels)
+        return self._mapped(resize)
 
     def warped(
         self, matrix: np.ndarray, width: int, height: int, border: int = cv2.BORDER_REFLECT
@@ -56,7 +62,7 @@ class Scene:
             source = np.ascontiguousarray(array)
             return cv2.warpAffine(source, matrix, (width, height), borderMode=border)
 
-        return Scene(warp(self.photo), [warp(mask) for mask in self.masks], self.labels)
+        return self._mapped(warp)
 
     def occupied(self) -> np.ndarray:
         """H x W bool: where any mask is."""
