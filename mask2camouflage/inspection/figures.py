@@ -21,6 +21,7 @@ PAGE_WIDTH, TITLE_HEIGHT, FONT_SIZE = 7.0, 0.17, 7  # Inches, and points.
 PANEL_PIXELS = 640  # The longest side of a photo in a figure.
 FLATTEST, TALLEST = 0.25, 1.6  # A panel's height over its width; other photos get margins.
 QUERIES_A_ROW, LONGEST_NAME = 5, 14
+MOST_QUERIES = 50  # That is already five pages.
 CLIPPED = 0.01  # The share of a colour's values at each end that a few outliers may not stretch.
 ATTENTION_GAMMA = 0.5  # Attention is so peaked that a linear scale would show only the peak.
 MASK_COLOUR, OPACITY = (0.0, 0.75, 1.0), 0.65  # Of what lies over a grey photo.
@@ -134,7 +135,7 @@ def attention_figure(
     """A column for each query, the likeliest first: its mask, and its heads' mean attention."""
     branches = [weights.mean(0) for weights in recording.attention[layer]]
     probabilities = recording.outputs["class_logits"].softmax(-1)[:, :-1]
-    order = probabilities.amax(-1).argsort(descending=True, stable=True).tolist()
+    order = probabilities.amax(-1).argsort(descending=True, stable=True)[:MOST_QUERIES].tolist()
     blocks, height = math.ceil(len(order) / QUERIES_A_ROW), 1 + len(branches)
     figure, panels = canvas.grid(blocks * height, QUERIES_A_ROW, titles=blocks + 2.5)
     scale = ScalarMappable(PowerNorm(ATTENTION_GAMMA, 0, 1), "inferno")
