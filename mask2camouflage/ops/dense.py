@@ -50,6 +50,9 @@ def self_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """
     if not eager_cpu(q) or q.shape[2] < FEWEST_ROWS:
         return F.scaled_dot_product_attention(q, k, v)
+    if k.dtype == torch.bfloat16:
+        # The logits are rounded before the softmax, which ignores the part that all keys share.
+        k = k - k.mean(2, keepdim=True)
     heads = zip(
         (q * q.shape[-1] ** -0.5).flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), strict=True
     )
