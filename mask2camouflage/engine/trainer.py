@@ -313,7 +313,9 @@ class Trainer(DefaultTrainer):
         names = scored_sets(cfg) if evaluators is None else cfg.DATASETS.TEST
         classes = getattr(model, "classes", cfg.MODEL.CLASSES)
         cfg = changed(cfg, "DATASETS.TEST", names, "MODEL.CLASSES", classes)
-        fast = fast_form(copy.deepcopy(model)) if isinstance(model, Segmenter) else model
+        fast = model
+        if isinstance(model, Segmenter):
+            fast = fast_form(copy.deepcopy(model), model.pipeline.precision)
         try:
             results: dict[str, Any] = super().test(cfg, fast, evaluators)
         except InputError as error:  # A loader's worker puts its traceback before the message.

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from yacs.config import CfgNode
 
-from ..errors import InputError, check_choice
+from ..errors import InputError
+from ..modeling.fast.precision import half_precision
 from ..ops.apple import safely_on
-from ..ops.dense import computes_bfloat16
 from .batches import Batcher, Forward, Request
 from .finds import LIKELY, worthwhile
 from .looks import Findings, Planner
@@ -35,16 +35,6 @@ def build_resizer(cfg: CfgNode) -> Resizer:
         cfg.INPUT.MAX_SIZE_TEST,
         MOST_STRETCH if cfg.TEST.CLOSER_LOOKS else math.inf,
     )
-
-
-def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
-    """The type that a TEST.PRECISION stands for on `device`, if it is not float32."""
-    check_choice("TEST.PRECISION", precision, ["float32", "auto"])
-    if precision == "float32":
-        return None
-    if device.type == "cuda":
-        return torch.float16
-    return torch.bfloat16 if computes_bfloat16(device) else None
 
 
 class Pipeline:

@@ -20,7 +20,7 @@ from ..modeling.network import Outputs
 from ..ops.apple import safely_on
 from ..ops.memory import reuse_freed_memory
 from .loading import choose_device, load_network, model_file, resolve_model
-from .pipeline import Pipeline, half_precision
+from .pipeline import Pipeline
 from .preprocess import Prepared
 from .replay import Replayed
 from .result import Result
@@ -70,7 +70,7 @@ class Predictor:
             self.source = loaded.path
             network = load_network(self.config, loaded).to(self.device)
             with safely_on(self.device):
-                fast_form(network, half_precision(self.config.TEST.PRECISION, self.device))
+                fast_form(network, self.config.TEST.PRECISION)
             self.network = torch.compile(network) if self.config.MODEL.COMPILE else network
             if self.config.TEST.CUDA_GRAPHS and self.device.type == "cuda":
                 self.network = Replayed(self.network)

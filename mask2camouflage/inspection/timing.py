@@ -9,9 +9,10 @@ import torch
 
 from ..config.zoo import DEFAULT_THRESHOLD
 from ..inference.loading import choose_device
-from ..inference.pipeline import Pipeline, half_precision
+from ..inference.pipeline import Pipeline
 from ..io.photos import PhotoLike
 from ..modeling.fast.forms import fast_form
+from ..modeling.fast.precision import half_precision
 from ..ops.memory import reuse_freed_memory
 from .subject import Subject
 
@@ -41,7 +42,7 @@ def _one_look(subject: Subject, device: torch.device) -> Callable[[PhotoLike], o
     """Random weights would ask for closer looks at random."""
     cfg = subject.cfg.clone()
     cfg.TEST.SECOND_LOOK, cfg.TEST.CLOSER_LOOKS, cfg.TEST.SMALLEST = 0.0, False, 0
-    network = fast_form(subject.untrained().to(device), half_precision(cfg.TEST.PRECISION, device))
+    network = fast_form(subject.untrained().to(device), cfg.TEST.PRECISION)
     pipeline = Pipeline(cfg, network.size_divisibility)
     if device.type == "cpu":
         reuse_freed_memory()

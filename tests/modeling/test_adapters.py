@@ -98,10 +98,11 @@ def test_only_blocks_that_learn_are_dropped_at_random():
     assert early.max() < 1e-4 and late.max() > 0.01
 
 
-def test_the_fast_form_in_half_precision():
+def test_the_fast_form_in_half_precision(monkeypatch):
+    monkeypatch.setattr("mask2camouflage.modeling.fast.precision.computes_bfloat16", bool)
     network = build_network(config(1))
     network.load_state_dict(tensors := trained(4))
-    trunk = fast_form(network, torch.bfloat16).backbone.trunk
+    trunk = fast_form(network, "auto").backbone.trunk
     assert trunk.net.blocks[0].mlp.fc1.weight.dtype == torch.bfloat16
     with torch.autocast("cpu", torch.bfloat16):
         assert_close(trunk(IMAGES)[0].float(), timms_features(tensors), atol=0.15, rtol=0)

@@ -9,6 +9,7 @@ from .adapters import merge_adapters
 from .attention import join_branches
 from .folding import fold_batch_norms
 from .packing import pack_convolutions
+from .precision import half_precision
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -35,12 +36,13 @@ def plain_form(network: Network) -> Network:
 
 
 @torch.no_grad()
-def fast_form(network: Network, half: torch.dtype | None = None) -> Network:
+def fast_form(network: Network, precision: str = "float32") -> Network:
     """Rewrite `network` in place for prediction on its device. It can no longer load or learn.
 
-    With `half`, it must then run under `torch.autocast` to that type.
+    It must then run under `torch.autocast` to the `half_precision` of that TEST.PRECISION.
     """
-    merge_adapters(network, half)
+    device = next(network.parameters()).device
+    merge_adapters(network, half_precision(precision, device))
     fold_batch_norms(network.eval())
     join_branches(network)
     pack_convolutions(network)
