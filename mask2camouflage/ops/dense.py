@@ -15,7 +15,11 @@ def eager_cpu(x: Tensor) -> bool:
 
 def computes_bfloat16(device: torch.device) -> bool:
     """Whether it is a CPU with bfloat16 of its own. Emulated, that is far slower than float32."""
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return (
+        device.type == "cpu"
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # Not if oneDNN is held to AVX2.
+    )
 
 
 def _onednn_float32(x: Tensor) -> bool:
