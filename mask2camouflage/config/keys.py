@@ -101,6 +101,7 @@ NETWORK_KEYS: dict[str, Any] = {
         # The length in pixels of the smallest object to search for; 0 leaves it to CLOSER_LOOKS.
         "SMALLEST": 0,
         # "float32", or "auto": float16 on a CUDA GPU, and bfloat16 on a CPU that computes in it.
+        # "int8" is "auto", with a ViT trunk's linear layers in 8 bits on an x86 CPU.
         "PRECISION": "float32",
         # On a CUDA GPU, have `Predictor` replay the shapes that recur as CUDA graphs.
         "CUDA_GRAPHS": False,

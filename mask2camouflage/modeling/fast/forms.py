@@ -8,8 +8,9 @@ from torch import nn
 from .adapters import merge_adapters
 from .attention import join_branches
 from .folding import fold_batch_norms
+from .int8_vit import quantise_vits
 from .packing import pack_convolutions
-from .precision import half_precision
+from .precision import half_precision, uses_int8
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -42,7 +43,10 @@ def fast_form(network: Network, precision: str = "float32") -> Network:
     It must then run under `torch.autocast` to the `half_precision` of that TEST.PRECISION.
     """
     device = next(network.parameters()).device
-    merge_adapters(network, half_precision(precision, device))
+    half, int8 = half_precision(precision, device), uses_int8(precision, device)
+    merge_adapters(network, None if int8 else half)
+    if int8:
+        quantise_vits(network, half)
     fold_batch_norms(network.eval())
     join_branches(network)
     pack_convolutions(network)

@@ -4,13 +4,18 @@ import torch
 
 from ...errors import check_choice
 from ...ops.dense import computes_bfloat16
+from ...ops.int8 import computes_int8
 
 
 def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
     """The type to autocast to, if any."""
-    check_choice("TEST.PRECISION", precision, ["float32", "auto"])
+    check_choice("TEST.PRECISION", precision, ["float32", "auto", "int8"])
     if precision == "float32":
         return None
     if device.type == "cuda":
         return torch.float16
     return torch.bfloat16 if computes_bfloat16(device) else None
+
+
+def uses_int8(precision: str, device: torch.device) -> bool:
+    return precision == "int8" and computes_int8(device)
