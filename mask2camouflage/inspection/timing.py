@@ -12,7 +12,7 @@ from ..inference.loading import choose_device
 from ..inference.pipeline import Pipeline
 from ..io.photos import PhotoLike
 from ..modeling.fast.forms import fast_form
-from ..modeling.fast.precision import half_precision
+from ..modeling.fast.precision import precision_name
 from ..ops.memory import reuse_freed_memory
 from .subject import Subject
 
@@ -63,6 +63,6 @@ def time_photo(subject: Subject, photo: PhotoLike, device: str | None) -> Timing
     else:
         predict = predictor = subject.predictor(device)
         used = predictor.device
-    precision = str(half_precision(cfg.TEST.PRECISION, used) or torch.float32).partition(".")[2]
+    precision = precision_name(cfg.TEST.PRECISION, used)
     seconds, runs = median_seconds(lambda: predict(photo))
     return Timing(seconds, runs, used, "ONNX Runtime" if subject.onnx else precision)

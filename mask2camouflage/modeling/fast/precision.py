@@ -19,3 +19,8 @@ def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
 
 def uses_int8(precision: str, device: torch.device) -> bool:
     return precision == "int8" and computes_int8(device)
+
+
+def precision_name(precision: str, device: torch.device) -> str:
+    name = str(half_precision(precision, device) or torch.float32).removeprefix("torch.")
+    return f"int8 and {name}" if uses_int8(precision, device) else name
