@@ -48,7 +48,7 @@ class InstanceScores:
         return sorted(shown, key=lambda row: -row["score"])
 
     def on(self, counts: np.ndarray, metrics: Collection[str]) -> dict[str, np.ndarray]:
-        truth, values = self.truth, {}
+        truth, values = self.truth, dict[str, np.ndarray]()
         for area in {APS[name][0] for name in metrics if name in APS}:
             by_iou = np.array([self.matches[area].precision(row).mean(1) for row in counts])
             values |= {n: by_iou[:, ious].mean(1) for n, (of, ious) in APS.items() if of == area}

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-from PIL import Image
 from pycocotools import mask as coco_mask
 
 from ...data.dataset import foreground_of
 from ...errors import InputError
-from ...inference.drawing import draw_instances
+from ...inference.drawing import Patch, paint
 from ...io import rle
 from ...io.files import portable_name
 from ...io.photos import read_photo
@@ -104,13 +103,15 @@ def _colours(masks: Any, true: Any) -> list[int]:
 def _instance_row(truth: Truth, methods: Sequence[Scored], photo: int) -> list[np.ndarray | None]:
     record, plain = truth.records[photo], _photo(truth, photo)
     size = _tile_size(record)
-    ground = Image.new("RGB", size) if plain is None else Image.fromarray(plain)
+    ground = np.zeros((*size[::-1], 3), np.uint8) if plain is None else plain
 
     true = [item["segmentation"] for item in record["annotations"]]
 
     def drawn(masks: Masks) -> np.ndarray:
-        small = [_shrunk(rle.decode(mask), size) > 127 for mask in masks]
-        return np.asarray(draw_instances(ground, small, colours=_colours(masks, true)))
+        canvas = ground.copy()
+        patches = [Patch.of(_shrunk(rle.decode(mask), size) > 127) for mask in masks]
+        paint(canvas, patches, colours=_colours(masks, true))
+        return canvas
 
     return [plain, drawn(true), *(drawn(_found(scored, photo)) for scored in methods)]
 

@@ -47,16 +47,17 @@ def write_comparison(
             encoding = "utf-8-sig" if form == "csv" else "utf-8"  # Excel needs the mark.
             scratch.write_text(formatted(comparison, form), encoding, "backslashreplace")
     for number, scores in enumerate(comparison.sets):
-        figures, truth = {"curves": curves(scores)}, scores.truth
-        for kind, (figure, photos) in side_by_side(scores, chosen and chosen[number]).items():
+        figures = {"curves": drawn} if (drawn := curves(scores)) else {}
+        truth, own = scores.truth, chosen[number] if chosen else None
+        for kind, (figure, photos) in side_by_side(scores, own).items():
             figures[kind] = figure
             names = " ".join(truth.photos[photo].name for photo in photos)
             lines.append(f"{files.folder / _figure_files(truth, kind)[0]} shows {names}")
-        for kind, drawn in figures.items():
-            for name in _figure_files(truth, kind) if drawn else ():
+        for kind, figure in figures.items():
+            for name in _figure_files(truth, kind):
                 written.add(name)
                 with files.writing(name) as scratch:
-                    save_figure(drawn, scratch, _PRINT_DPI)
+                    save_figure(figure, scratch, _PRINT_DPI)
     for name in set(files.names()) - written:  # They would pass for this table's figures.
         files.remove(name)
     return lines

@@ -40,15 +40,15 @@ class Paired(NamedTuple):
 
 
 def pair_with(truth: Truth, saved: Saved, options: Options) -> Paired:
-    # On photos with no object, maps tell less than instances do.
-    wanted = saved.maps and not (truth.object_free and saved.instances)
-    return Paired(
-        truth.maps_in(saved.maps) if saved.maps and wanted else None,
-        saved.instances
-        and read_detections(
+    maps = instances = None
+    if saved.instances:
+        instances = read_detections(
             saved.instances, truth.dataset, truth.has_photos, options.allow_empty, options.classless
-        ),
-    )
+        )
+    # On photos with no object, maps tell less than instances do.
+    if saved.maps and not (truth.object_free and instances):
+        maps = truth.maps_in(saved.maps)
+    return Paired(maps, instances)
 
 
 @dataclass
