@@ -74,9 +74,10 @@ class MapScorer:
             structure = (_object_score(histogram, values) + _region_score(parts, values, means)) / 2
         else:
             structure = mean if histogram[1].any() else 1 - mean
+        outside = (histogram[0] * values).sum()
         sums = {
             "S": max(0, structure),
-            "wF": self.weighted_f(foreground, histogram[0] @ values) if self.weighted_f else 0.0,
+            "wF": self.weighted_f(foreground, outside) if self.weighted_f else 0.0,
             "MAE": (histogram * np.abs(values - _TRUE_VALUES)).sum() / prediction.size,
         }
         return BinaryScores(1, sums | _thresholded(histogram, values, min(2 * mean, 1)))
@@ -108,7 +109,7 @@ def _object_score(histogram: np.ndarray, values: np.ndarray) -> float:
     rightness, sizes = np.stack([1 - values, values]), histogram.sum(1)
     mean = (histogram * rightness).sum(1) / sizes
     variance = (histogram * (rightness - mean[:, None]) ** 2).sum(1) / np.maximum(sizes - 1, 1)
-    return float(2 * mean / (mean**2 + 1 + np.sqrt(variance) + EPS) @ sizes / sizes.sum())
+    return float(np.average(2 * mean / (mean**2 + 1 + np.sqrt(variance) + EPS), weights=sizes))
 
 
 def _region_score(parts: np.ndarray, values: np.ndarray, means: np.ndarray) -> float:
@@ -120,7 +121,7 @@ def _region_score(parts: np.ndarray, values: np.ndarray, means: np.ndarray) -> f
         (parts * term).sum((1, 2)) / (sizes - 1 + EPS) for term in (x * y, x**2 + y**2)
     )
     above, below = 4 * means * true_means * covariance, (means**2 + true_means**2) * variances
-    return float(np.where(above != 0, above / (below + EPS), below == 0) @ sizes / sizes.sum())
+    return float(np.average(np.where(above != 0, above / (below + EPS), below == 0), weights=sizes))
 
 
 def _thresholded(histogram: np.ndarray, values: np.ndarray, adaptive: float) -> dict[str, Any]:

@@ -17,8 +17,9 @@ class Scores(Protocol):
 
 def mean_over(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """`values` has a number or a curve for each photo."""
+    sums = np.einsum("sp,p...->s...", counts, values)  # BLAS need not repeat its last bit.
     with np.errstate(invalid="ignore"):
-        return np.asarray(((counts @ values).T / counts.sum(1)).T)
+        return np.asarray((sums.T / counts.sum(1)).T)
 
 
 def on_all_photos(scores: Scores, photos: int, metrics: Collection[str]) -> dict[str, float]:

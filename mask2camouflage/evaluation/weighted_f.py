@@ -11,6 +11,8 @@ _BLUR = cv2.getGaussianKernel(2 * _BLUR_RADIUS + 1, 5)
 # A false pixel counts twice, less a discount that halves every so many pixels from the object.
 _HALVING = 5
 _DISCOUNT_REACH = 30 * _HALVING  # Further out, the discount is under a billionth.
+# By squared distance. At 0 lies the object itself.
+_DISCOUNTS = np.append(0, 0.5 ** (np.sqrt(np.arange(1, _DISCOUNT_REACH**2 + 1)) / _HALVING))
 
 
 def _around(truth: np.ndarray, margin: int) -> tuple[slice, slice]:
@@ -35,8 +37,9 @@ class WeightedF:
         self.nearest = rows * self.inside.shape[1] + columns
         outside = (~truth[self.wide]).view(np.uint8)
         distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-        discount = np.exp(np.minimum(distance, _DISCOUNT_REACH) * np.float32(-np.log(2) / _HALVING))
-        self.discount = (discount * outside).astype(float)
+        # Its last bit varies from call to call, but a squared distance is a whole number.
+        squared = np.rint(np.minimum(distance, _DISCOUNT_REACH) ** 2).astype(np.intp)
+        self.discount = _DISCOUNTS.take(squared)
 
     def __call__(self, foreground: np.ndarray, sum_outside: float) -> float:
         """`foreground` is in [0, 1], and `sum_outside` its sum over the true background."""

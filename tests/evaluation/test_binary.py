@@ -34,7 +34,7 @@ def assert_equal(sums, prediction, truth):
     expected = reference(prediction, truth)
     assert sums.keys() == expected.keys()
     for name, value in expected.items():
-        tolerance = 1e-7 if name == "wF" else 1e-12  # Its distances are float32.
+        tolerance = 1e-9 if name == "wF" else 1e-12  # It drops weights under a billionth.
         np.testing.assert_allclose(sums[name], value, rtol=0, atol=tolerance, err_msg=name)
 
 
@@ -92,6 +92,13 @@ def test_false_pixels_far_from_the_objects(shape):
         truth |= boxes(rng, shape, 30)
     prediction = np.maximum(blurred(truth), rng.integers(2, size=shape, dtype=np.uint8))
     assert_equal(score_map(prediction, truth).sums, prediction, truth)
+
+
+def test_a_score_repeats_to_the_last_bit():
+    rng = np.random.default_rng(0)
+    truth, prediction = boxes(rng, (61, 83), 3), rng.integers(256, size=(61, 83), dtype=np.uint8)
+    scorers = [MapScorer(truth) for _ in range(20)]  # Each at another place in memory.
+    assert len({tuple(scorer(prediction).summary().values()) for scorer in scorers}) == 1
 
 
 def test_arrays_in_column_order():
