@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from .bundles import Spot, StoredFrame
 
@@ -52,6 +51,8 @@ class _Track:
 
 def link(frames: Sequence[StoredFrame]) -> list[list[int]]:
     """A track's number for each spot of each frame. As in ByteTrack, confident finds go first."""
+    from scipy.optimize import linear_sum_assignment  # It would double every command's start.
+
     steps = [later.seconds - earlier.seconds for earlier, later in pairwise(frames)]
     patience = max(LONGEST_GAP, (MISSED_FRAMES + 1.5) * float(np.median(steps or [0])))
     alive: list[_Track] = []

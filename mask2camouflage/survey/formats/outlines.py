@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import yaml
-from scipy.spatial.distance import cdist
 
 from ...errors import InputError
 from ...io.polygons import mask_polygons
@@ -32,7 +31,8 @@ def joined(pieces: Sequence[np.ndarray]) -> np.ndarray:
     """One outline for an object in pieces: it crosses to each, and back along the same line."""
     whole, *others = sorted(pieces, key=len, reverse=True)
     for piece in others:
-        here, there = np.unravel_index(cdist(whole, piece).argmin(), (len(whole), len(piece)))
+        gaps = np.abs((whole @ (1, 1j))[:, None] - piece @ (1, 1j))
+        here, there = np.unravel_index(gaps.argmin(), gaps.shape)
         whole = np.concatenate([whole[: here + 1], piece[there:], piece[: there + 1], whole[here:]])
     return whole
 
