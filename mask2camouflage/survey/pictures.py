@@ -157,15 +157,16 @@ class Pictures:
             frames = self.store.frames(entry)
         except LostBundleError:
             return False
-        find, overlay = self.files.find, self._overlay_name(entry)
         if entry.skip_empty and not any(frame.finds for frame in frames):
-            maps = (self._name(kind, entry, f) for f in frames for kind in ("masks", "foreground"))
-            return not any(map(find, [overlay, *maps]))
-        return bool(find(overlay, _overlay_key(entry, frames))) and all(
-            find(self._name("foreground", entry, frame), frame.bundle)
-            and find(self._name("masks", entry, frame), _labels_key(entry, frame))
-            for frame in frames
-        )
+            return not any(self.files.find(name) for name, _ in self.wanted(entry, frames))
+        return all(self.files.find(name, key) for name, key in self.wanted(entry, frames))
+
+    def wanted(self, entry: Entry, frames: Sequence[Frame]) -> Iterator[tuple[str, str]]:
+        """Each picture's name, and the key of what it is made from."""
+        yield self._overlay_name(entry), _overlay_key(entry, frames)
+        for frame in frames:
+            yield self._name("foreground", entry, frame), frame.bundle
+            yield self._name("masks", entry, frame), _labels_key(entry, frame)
 
     def update(self, entry: Entry, photo: Callable[[], np.ndarray] | None = None) -> None:
         """Write those of its pictures that are absent or out of date.
