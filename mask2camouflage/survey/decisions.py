@@ -1,5 +1,6 @@
 """What a person says of the finds. Each decision is on the disk when its call returns."""
 
+import operator
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -31,8 +32,11 @@ class Decisions:
     checked once no find that it shows is left undecided.
     """
 
-    def __init__(self, store: Store) -> None:
-        self.store, self._checked = store, CheckedSet(store)
+    def __init__(
+        self, store: Store, run: Callable[[Callable[[], None]], object] = operator.call
+    ) -> None:
+        """`run` is given the writing of the checked data set, and may leave it to a thread."""
+        self.store, self._checked, self._run = store, CheckedSet(store), run
 
     def accept(self, entry_id: str, subject_id: str, threshold: float | None = None) -> Entry:
         return self._decide(entry_id, threshold, lambda e: [self._accepted(e, subject_id)])
@@ -165,5 +169,5 @@ class Decisions:
     def _save(self, entry: Entry, line: Line) -> Entry:
         self._checked.withdraw()
         self.store.append({"entry": entry.id} | line, durable=True)
-        self._checked.write()
+        self._run(self._checked.write)
         return self.store.entry(entry.id)

@@ -14,12 +14,14 @@ from .entries import Entry
 from .overlap import in_background, usable_cores
 from .pictures import Pictures
 from .released import json_still_holds
+from .rows import keep_rows
 from .store import Store
 from .tables import COLUMNS, Tables
 
 
 def _write_listings(store: Store, files: OwnFiles, pictures: Pictures) -> None:
     tables = Tables(store)
+    keep_rows(store, tables.entries, store.polygons)
     for table in COLUMNS:
         with files.writing_beside(f"{table}.csv") as scratch:
             tables.write(table, scratch)

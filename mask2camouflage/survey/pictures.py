@@ -128,10 +128,8 @@ class Pictures:
         self.store, self.files = store, OwnFiles(store.folder, "pictures")
 
     @staticmethod
-    def _name(kind: str, entry: Entry, frame: Frame) -> str:
-        return f"{kind}/{entry.name}" + (
-            f"/{frame_file(frame.number)}" if entry.is_video else ".png"
-        )
+    def _name(kind: str, entry: Entry, frame: int) -> str:
+        return f"{kind}/{entry.name}" + (f"/{frame_file(frame)}" if entry.is_video else ".png")
 
     @staticmethod
     def _overlay_name(entry: Entry) -> str:
@@ -142,12 +140,12 @@ class Pictures:
         path = self.store.folder / (self.files.find(name) or name)
         return path if path.exists() else None
 
-    def foreground(self, entry: Entry, frame: Frame) -> str | None:
-        """The map of this very result, from the result folder."""
+    def foreground(self, entry: Entry, frame: int, bundle: str) -> str | None:
+        """The map of the result in that very bundle, from the result folder."""
         name = self._name("foreground", entry, frame)
-        if frame.bundle == entry.released:
+        if bundle == entry.released:
             return name if (self.store.folder / name).exists() else None
-        return self.files.find(name, frame.bundle)
+        return self.files.find(name, bundle)
 
     def are_current(self, entry: Entry) -> bool:
         """True only if `update` has nothing to do. It is quick, and `update` may take long."""
@@ -165,8 +163,8 @@ class Pictures:
         """Each picture's name, and the key of what it is made from."""
         yield self._overlay_name(entry), _overlay_key(entry, frames)
         for frame in frames:
-            yield self._name("foreground", entry, frame), frame.bundle
-            yield self._name("masks", entry, frame), _labels_key(entry, frame)
+            yield self._name("foreground", entry, frame.number), frame.bundle
+            yield self._name("masks", entry, frame.number), _labels_key(entry, frame)
 
     def update(self, entry: Entry, photo: Callable[[], np.ndarray] | None = None) -> None:
         """Write those of its pictures that are absent or out of date.
@@ -204,7 +202,7 @@ class Pictures:
 
     def _update_maps(self, entry: Entry, frame: Frame) -> bool:
         """Returns whether the label picture of version 0.1 still holds."""
-        name = self._name("foreground", entry, frame)
+        name = self._name("foreground", entry, frame.number)
         if not self.files.find(name, frame.bundle):
             content = self.store.bundle(frame.bundle).picture(frame.number, FOREGROUND)
             if content and not (
@@ -213,7 +211,7 @@ class Pictures:
             ):
                 self.files.write_beside(name, content, frame.bundle)
 
-        name, key = self._name("masks", entry, frame), _labels_key(entry, frame)
+        name, key = self._name("masks", entry, frame.number), _labels_key(entry, frame)
         if not self.files.find(name, key):
             picture, file = _label_picture(self.store, entry, frame.finds), io.BytesIO()
             if not (entry.released and self._keeps(name, key, picture, 0)):

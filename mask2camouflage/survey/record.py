@@ -1,7 +1,7 @@
 """The source of truth: a journal of results, moves, settings and decisions, folded into entries."""
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import takewhile
 from operator import itemgetter
 from pathlib import Path
@@ -74,6 +74,7 @@ class Record:
         self._entries: dict[str, Entry] = {}
         self._revisions: dict[str, int] = {}  # At which each entry last changed, oldest first.
         self._ids: list[str] | None = None  # In the order of their paths, once that is asked for.
+        self._models_used, self._names_given = Counter[str](), Counter[str]()  # By the entries.
         self._index: dict[str, list[str]] = defaultdict(list)
         if any(other != self._journal.folder for other in self.home.glob("journal-*")):
             raise InputError(f"{folder}: was written by a newer version; upgrade mask2camouflage")
@@ -121,6 +122,11 @@ class Record:
             self._entries[name] = entry
         elif old:
             del self._entries[name]
+        for counted, change in ((old, -1), (entry, 1)):
+            if counted:
+                self._models_used[counted.outcome.model] += change
+                for mark in counted.marks.values():
+                    self._names_given[mark.name] += change
         if (old and (old.arrived, old.place)) != (entry and (entry.arrived, entry.place)):
             self.moves, self._ids = self.moves + 1, None
             if entry:

@@ -79,6 +79,11 @@ class Store(Record):
         """The one that was last set for the whole folder."""
         return float(self.setting("threshold", DEFAULT_THRESHOLD))
 
+    @property
+    def polygons(self) -> bool:
+        """Whether its COCO files hold outlines rather than run lengths."""
+        return bool(self.setting("polygons"))
+
     def set_threshold(self, threshold: float) -> None:
         if not 0 <= threshold <= 1:
             raise InputError(f"the threshold must be between 0 and 1, not {threshold}")
@@ -292,12 +297,12 @@ class Store(Record):
         `earlier` entries may have names that a decision or a job has taken away since.
         """
         with self.lock:
-            entries = [*self._entries.values(), *earlier]
-            used = {entry.outcome.model for entry in entries}
+            used = {*+self._models_used, *(entry.outcome.model for entry in earlier)}
             pairs = [
                 pair for key in self.models if key in used for pair in self.models[key]["classes"]
             ]
-            given = {mark.name for e in entries if e.marks for mark in e.marks.values()}
+            marks = (mark for entry in earlier for mark in entry.marks.values())
+            given = {*+self._names_given, *(mark.name for mark in marks)}
         ids: dict[str, int] = {}
         for number, name in [*pairs, *((None, name) for name in sorted(given))]:
             if name not in ids:

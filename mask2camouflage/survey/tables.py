@@ -1,8 +1,8 @@
 """photos.csv, objects.csv and events.csv."""
 
 import csv
+import os
 import posixpath
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -13,6 +13,7 @@ from ..io.files import spreadsheet_text
 from .defaults import EVENT_GAP
 from .entries import Entry, Subject
 from .events import group_events
+from .rows import frame_rows
 from .store import Store
 
 Row = dict[str, Any]
@@ -36,10 +37,12 @@ def _score(score: float | None) -> float | None:
 
 def _classes(groups: Iterable[Sequence[Subject]]) -> str:
     """Each class with its largest count in any one group, as "owl: 2, hare: 1"."""
-    most = Counter[str]()
+    most: dict[str, int] = {}
     for subjects in groups:
-        most |= Counter(subject.name for subject in subjects)
-    return ", ".join(f"{name}: {count}" for name, count in most.most_common())
+        names = [subject.name for subject in subjects]
+        for name in dict.fromkeys(names):
+            most[name] = max(most.get(name, 0), names.count(name))
+    return ", ".join(f"{name}: {most[name]}" for name in sorted(most, key=lambda name: -most[name]))
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -67,6 +70,10 @@ class Tables:
         write_table(path, COLUMNS[table].split(), getattr(self, table)())
 
     @cached_property
+    def _counted(self) -> dict[str, list[Subject]]:
+        return {entry.id: self.store.counted(entry) for entry in self.entries}
+
+    @cached_property
     def _events(self) -> list[list[Entry]]:
         return group_events(self.entries, self.store.setting("event_gap", EVENT_GAP))
 
@@ -74,7 +81,7 @@ class Tables:
         store, first = self.store, dict[str, str]()
         events = {entry.id: n for n, members in enumerate(self._events, 1) for entry in members}
         for entry in self.entries:
-            outcome, file, counted = entry.outcome, self.files[entry.id], store.counted(entry)
+            outcome, file, counted = entry.outcome, self.files[entry.id], self._counted[entry.id]
             twin = first.setdefault(entry.place.content or entry.id, file)
             row = {
                 "file": file,
@@ -85,7 +92,7 @@ class Tables:
                 "longitude": outcome.longitude,
                 "problem": outcome.problem,
                 "copy_of": twin if twin != file else None,
-                "path": str(Path(entry.place.path)),
+                "path": os.path.normpath(entry.place.path),
             }
             if not entry.failed:
                 row |= {
@@ -107,25 +114,14 @@ class Tables:
             yield row
 
     def objects(self) -> Iterator[Row]:
-        for entry in self.entries:
-            for frame in self.store.frames(entry):
-                for find in frame.finds:
-                    row = {
-                        "file": self.files[entry.id],
-                        "class": find.subject.name,
-                        "score": _score(find.score),
-                        "area": find.area,
-                        "share": round(find.area / entry.outcome.width / entry.outcome.height, 8),
-                        **dict(zip(("left", "top", "width", "height"), find.box, strict=True)),
-                        **dict(zip(("centre_x", "centre_y"), find.centre, strict=True)),
-                        "checked": _yes(find.subject.verdict),
-                    }
-                    moment = {"frame": frame.number, "seconds": round(frame.seconds, 3)}
-                    yield row | moment | {"track": find.track} if entry.is_video else row
+        columns = COLUMNS["objects"].split()
+        for entry, frame in frame_rows(self.store, self.entries, self.store.polygons):
+            for cells in frame.cells:
+                yield dict(zip(columns, [self.files[entry.id], *cells], strict=True))
 
     def events(self) -> Iterator[Row]:
         for number, members in enumerate(self._events, 1):
-            counted = [self.store.counted(entry) for entry in members]
+            counted = [self._counted[entry.id] for entry in members]
             scores = [self.store.best_score(entry) or 0 for entry in members]
             best = max(range(len(members)), key=lambda n: (len(counted[n]), scores[n]))
             damaged = any(entry.outcome.problem for entry in members)
