@@ -1,10 +1,12 @@
 """The gallery's rows. A page that has them already is sent only those that changed."""
 
 import threading
+from itertools import takewhile
 from typing import Any, NamedTuple
 
+from ..io.journal import without_collecting
 from ..survey.defaults import FAINT
-from ..survey.entries import Entry, Place
+from ..survey.entries import Entry
 from ..survey.store import Store
 
 Row = dict[str, Any]
@@ -37,7 +39,6 @@ def _row(store: Store, entry: Entry, file: str) -> Row:
 
 
 class _Kept(NamedTuple):
-    entry: Entry | None  # None once a job has dropped it, as the double of another.
     row: Row
     revision: int  # At which the row last changed.
 
@@ -45,34 +46,33 @@ class _Kept(NamedTuple):
 class Listing:
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, threading.Lock()
-        self._kept: dict[str, _Kept] = {}
-        self._places: dict[str, Place] = {}
+        self._kept: dict[str, _Kept] = {}  # The one that changed last comes last.
         self._files: dict[str, str] = {}
         self._classes: list[str] = []
         self._revision = -1
-        self._update()  # Now, as beside the page's first requests it would slow each of them.
+        with without_collecting():
+            self._update()  # Now, as beside the page's first requests it would slow each of them.
 
     def since(self, revision: int) -> dict[str, Any]:
         with self._lock:
             self._store.refresh()
             if self._revision != self._store.revision:
                 self._update()
-            rows = [kept.row for kept in self._kept.values() if kept.revision > revision]
+            later = takewhile(lambda kept: kept.revision > revision, reversed(self._kept.values()))
+            rows = [kept.row for kept in later][::-1]
             return {"revision": self._revision, "rows": rows, "classes": self._classes}
 
     def _update(self) -> None:
-        store, kept = self._store, self._kept
+        store, kept, old_files = self._store, self._kept, self._files
         with store.lock:
-            revision, entries = store.revision, store.entries()
-            if (places := {entry.id: entry.place for entry in entries}) != self._places:
-                self._places, self._files = places, store.files()
-        for name in kept.keys() - places.keys():
-            if kept[name].entry:
-                kept[name] = _Kept(None, {"id": name, "gone": True}, revision)
-        for entry in entries:
-            old, file = kept.get(entry.id), self._files[entry.id]
-            if not old or old.entry is not entry or old.row["file"] != file:
-                row = _row(store, entry, file)
-                changed = old.revision if old and old.row == row else revision
-                kept[entry.id] = _Kept(entry, row, changed)
-        self._revision, self._classes = revision, list(store.classes())
+            revision, files = store.revision, store.files()
+            changed = store.changed_since(self._revision)
+            if files is not old_files:  # One file's coming may change what others are called.
+                renamed = (name for name, file in files.items() if old_files.get(name) != file)
+                changed = {name: store.entry(name) for name in renamed} | changed
+        for name, entry in changed.items():
+            row = _row(store, entry, files[name]) if entry else {"id": name, "gone": True}
+            if kept[name].row != row if name in kept else entry:
+                kept.pop(name, None)
+                kept[name] = _Kept(row, revision)
+        self._revision, self._files, self._classes = revision, files, list(store.classes())

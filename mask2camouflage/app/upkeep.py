@@ -1,14 +1,17 @@
 """Bringing tables and pictures up to date whenever the person pauses."""
 
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from ..survey.derived import update_all, update_listings
 from ..survey.entries import Entry
+from ..survey.pictures import Pictures
 from ..survey.store import Store
 from .runs import explain
 
-PAUSE = 2.0  # Seconds without a change. A large folder's tables take about as long to write.
+PAUSE = 2.0  # Seconds without a change, or as long as the tables last took, as they slow the page.
 FEW = 20  # So many photos' pictures may hold up the tables, or the exit.
 UNTIDY = "untidy"  # A setting that stays on if the app is killed, so that the next start goes on.
 
@@ -19,6 +22,9 @@ class Upkeep:
         self._pending: set[str] = set()
         self._changed, self._closing = threading.Event(), False
         self._thread = threading.Thread(target=self._work, daemon=True)
+        self._pictures, self._tables_took = Pictures(store), 0.0
+        self._helper = ThreadPoolExecutor(1)
+        self._waiting: Future[None] | None = None
         self.notes: list[str] = []
 
     @property
@@ -37,11 +43,18 @@ class Upkeep:
             if not self.busy:
                 self._store.change_setting(UNTIDY, True)
 
+    def soon(self, write: Callable[[], None]) -> None:
+        """At once, in the background. The next pause writes the same, and reports what fails."""
+        if self._waiting:
+            self._waiting.cancel()
+        self._waiting = self._helper.submit(write)
+
     def close(self) -> None:
         """The tables are right afterwards. Pictures past a few wait for the next start."""
         self._closing = True
         self._changed.set()
         self._thread.join()
+        self._helper.shutdown()
         self._changed.clear()
         if self.busy:
             self._update(FEW)
@@ -51,7 +64,7 @@ class Upkeep:
             self._changed.clear()
             if self._closing:
                 return
-            if not self._changed.wait(PAUSE):
+            if not self._changed.wait(max(PAUSE, self._tables_took)):
                 self._update()
 
     def _taken(self, entries: list[Entry], most: int | None) -> Iterator[Entry]:
@@ -63,11 +76,18 @@ class Upkeep:
             yield entry
 
     def _update(self, most: int | None = None) -> None:
-        store = self._store
+        store, drawn = self._store, 0.0
+
+        def watch(entries: list[Entry]) -> Iterator[Entry]:
+            nonlocal drawn
+            yield from self._taken(entries, most)
+            drawn = time.monotonic()
+
         try:
             if most is None and len(self._pending) > FEW:
-                update_listings(store)
-            self.notes = update_all(store, lambda entries: self._taken(entries, most))
+                update_listings(store, self._pictures)
+            self.notes = update_all(store, watch, self._pictures)
+            self._tables_took = time.monotonic() - drawn
             with self._lock:
                 if not (self._pending or self._changed.is_set()):
                     store.change_setting(UNTIDY, False)

@@ -36,7 +36,7 @@ class Workspace:
     def __init__(self, store: Store, models: Models) -> None:
         self.store, self.models = store, models
         self.runs, self.upkeep = Runs(store, models), Upkeep(store)
-        self._listing, self._decisions = Listing(store), Decisions(store)
+        self._listing, self._decisions = Listing(store), Decisions(store, self.upkeep.soon)
         self._drops: dict[str, Drop] = {}
         self._launch = uuid.uuid4().hex  # Tells a page that it has outlived its server.
 
