@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from engine.runs import QUICK, final, make_trainer, rewind
 from timm.optim import Muon
 from torch.testing import assert_close
 
@@ -31,3 +32,12 @@ def test_it_takes_timms_steps_and_goes_on_from_its_state(nesterov):
         assert_close(ours, theirs, atol=3e-4, rtol=0)  # A step moves a weight by about 4e-3.
         assert_close(batched.state_dict()["state"], timms.state_dict()["state"])
         batched.load_state_dict(copy.deepcopy(timms.state_dict()))
+
+
+def test_resuming_is_exact(scenes, tmp_path):
+    options = [*QUICK, "SOLVER.OPTIMIZER", "muon", "SOLVER.CHECKPOINT_PERIOD", 1]
+    make_trainer(scenes, tmp_path, *options).train()
+    unbroken = final(tmp_path).tensors
+    rewind(tmp_path, 1)
+    make_trainer(scenes, tmp_path, *options, resume=True).train()
+    assert_close(final(tmp_path).tensors, unbroken, atol=0, rtol=0)
