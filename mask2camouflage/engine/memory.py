@@ -1,4 +1,4 @@
-"""Fitting a step into a GPU's memory, by giving up only as much speed as it takes."""
+"""Fitting a step into the device's memory, by giving up only as much speed as it takes."""
 
 import logging
 
@@ -8,6 +8,7 @@ from torch import nn
 
 from ..errors import InputError
 from ..meta_arch.models import Segmenter, reports_full_memory
+from ..ops.memory import reuse_freed_memory
 
 logger = logging.getLogger(__name__)
 
@@ -18,6 +19,8 @@ class MemoryPlan:
         self.photos_per_pass: int = solver.PHOTOS_PER_PASS
         if not reports_full_memory(device):
             self.photos_per_pass = self.photos_per_pass or solver.PHOTOS_PER_CPU_PASS
+        if device.type == "cpu":
+            reuse_freed_memory()
         self.recomputes_first = solver.ACTIVATION_CHECKPOINTING == "auto"
         self.segmenter = network if isinstance(network, Segmenter) else None
 
