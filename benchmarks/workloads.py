@@ -65,17 +65,13 @@ def _peer(setting: Setting) -> Any:
     return model.to(setting.device)
 
 
-def peer_predict(setting: Setting) -> Work:
+def peer_predict(setting: Setting, half: bool = False) -> Work:
     """The network alone: it gets its input ready-made, and makes no masks."""
+    reuse_freed_memory()  # As `Predictor` does.
     model = _peer(setting).eval()
     images = setting.images(*padded_shape([(setting.height, setting.width)], 32))
-    return torch.no_grad()(lambda: model(images))
-
-
-def peer_with_our_allocator(setting: Setting) -> Work:
-    """Shows how much of our lead comes from Predictor's allocator setting."""
-    reuse_freed_memory()
-    return peer_predict(setting)
+    precision = torch.autocast(images.device.type, enabled=half)
+    return torch.no_grad()(precision(lambda: model(images)))
 
 
 def peer_train(setting: Setting) -> Work:
@@ -111,9 +107,10 @@ def predict(name: str, setting: Setting) -> Work:
     return lambda: predictor(photos)
 
 
-def real_photos(name: str, setting: Setting) -> Work:
+def real_photos(name: str, setting: Setting, options: tuple[Any, ...] = ()) -> Work:
     """A new file at each call, so that second looks count as often as they happen."""
-    predictor, files = Predictor(name, device=setting.device), cycle(setting.photos)
+    predictor = Predictor(name, device=setting.device, options=[*setting.options, *options])
+    files = cycle(setting.photos)
     return lambda: predictor(list(islice(files, setting.batch)))
 
 
@@ -158,6 +155,7 @@ def train(name: str, setting: Setting) -> Work:
 
 def stanet(fast: bool, setting: Setting) -> Work:
     """The plain form is the equations as written: torch's default layout, and nothing folded."""
+    reuse_freed_memory()
     network = build_network(setting.config("stanet/R50")).to(setting.device).eval()
     images = setting.images(768, 768)  # The 1.5x view of 512 x 512.
     if fast:
