@@ -19,7 +19,7 @@ Forward = Callable[[Tensor], Outputs]
 
 MOST_LOOKS = 16  # At once. An H100 gains little from more, and the host's work would not overlap.
 BYTES_PER_PIXEL = 4000  # Of the input: about twice what R50 needs in float32.
-CPU_PIXELS = 2**17  # A CPU is fastest on what stays in its cache.
+CPU_PIXELS = 330_000  # Four of 256 x 320 save R50 7% a photo, and two of 416 x 576 cost 6%.
 UNRESIZED_AT_ONCE = 4  # Photos, on a CPU, where the config does not tell how large they are.
 OTHER_PIXELS = 2**20  # On a device that does not tell its memory.
 
