@@ -17,7 +17,7 @@ from .finds import DUPLICATE_OVERLAP, LIKELY, Find, distinct, worthwhile
 from .hints import Hint, strength_at
 from .merging import Trust, merge_closer, merge_tiles, wider_looks_doubt
 from .postprocess import Look
-from .windows import default_tiles, quarters, second_window, tile_levels
+from .windows import default_tiles, leading, quarters, second_window, tile_levels
 
 Value = TypeVar("Value")
 Plan = Generator[Sequence[Box], list[Look], Value]
@@ -25,6 +25,8 @@ Plan = Generator[Sequence[Box], list[Look], Value]
 # Objects' lengths, as shares of a look's: one that a strong hint makes plain, and one that is
 # seen about as well as it can be.
 PLAIN, DOMINANT = 0.15, 0.35
+
+BEYOND_DOUBT = 0.94  # A second look adds only about 0.01 to a mask of this expected IoU.
 
 WEAK_HINT = 2.9  # Half of the empty photos give a stronger one.
 STRONG_HINT = 4.5  # Few empty photos give one, so each is followed.
@@ -57,6 +59,7 @@ class Planner:
     closer_looks: bool
     smallest: int
     queries: int
+    scores_are_iou: bool
 
     def __call__(self, frame: Box) -> Plan[Findings]:
         levels = tile_levels(frame, self.smallest) if self.smallest else []
@@ -69,9 +72,11 @@ class Planner:
         first = first._replace(finds=finds)
         if levels or (self.closer_looks and self._is_full(first)):
             return (yield from self._search(first, levels))
-        if window := second_window(frame, finds, self.second_look):
-            (closer,) = yield [window]
-            return Findings(distinct(merge_closer(finds, closer.finds, window, wider_looks_doubt)))
+        window = second_window(frame, finds, self.second_look)
+        if window and not (self.scores_are_iou and _is_beyond_doubt(finds)):
+            closer = yield from _second_look(frame, window)
+            merged = merge_closer(finds, worthwhile(closer.finds), closer.window, wider_looks_doubt)
+            return Findings(distinct(merged))
         return Findings(every_query, foreground=first.foreground)
 
     def _is_full(self, look: Look) -> bool:
@@ -117,6 +122,18 @@ def _is_settled(first: Look, finds: Sequence[Find]) -> bool:
         )
         for bounds in likely
     )
+
+
+def _is_beyond_doubt(finds: Sequence[Find]) -> bool:
+    return all(find.score >= BEYOND_DOUBT for find in leading(finds))
+
+
+def _second_look(frame: Box, window: Box) -> Plan[Look]:
+    """Once more and wider if it cuts an object, of which the first look then saw only a part."""
+    (look,) = yield [window]
+    if any(find.cut and find.score >= LIKELY for find in look.finds):
+        (look,) = yield [frame.window(window, WIDENING * window.width, WIDENING * window.height)]
+    return look
 
 
 def _follow_hints(

@@ -53,7 +53,11 @@ class Pipeline:
         )
         self.batcher = Batcher(self.resize, self.normalise, self.postprocess, size_divisibility)
         self.plan = Planner(
-            keys.SECOND_LOOK, keys.CLOSER_LOOKS, keys.SMALLEST, cfg.MODEL.MASK2CAMOUFLAGE.QUERIES
+            keys.SECOND_LOOK,
+            keys.CLOSER_LOOKS,
+            keys.SMALLEST,
+            cfg.MODEL.MASK2CAMOUFLAGE.QUERIES,
+            keys.EXPECTED_IOU_SCORES,
         )
 
     def batch(self, images: Sequence[Tensor]) -> Tensor:

@@ -62,10 +62,15 @@ def quarters(window: Box) -> list[Box]:
     return window.tiles(2, 2, WIDE_OVERLAP)
 
 
+def leading(finds: Sequence[Find]) -> list[Find]:
+    """Those that are at least half as likely to be an object as the likeliest."""
+    least = max([FAINTEST, *(find.presence / 2 for find in finds)])
+    return [find for find in finds if find.presence >= least]
+
+
 def second_window(frame: Box, finds: Sequence[Find], largest: float) -> Box | None:
     """A window around all likely objects, if it is at most the `largest` share of the photo."""
-    least = max([FAINTEST, *(find.presence / 2 for find in finds)])
-    if not (likely := [find.bounds for find in finds if find.presence >= least]):
+    if not (likely := [find.bounds for find in leading(finds)]):
         return None
     bounds = reduce(or_, likely)
     width, height = (

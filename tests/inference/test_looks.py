@@ -97,6 +97,27 @@ def test_the_second_look_leaves_what_lies_outside_its_window():
     assert_boxes(found, boxes, 8)
 
 
+def test_a_second_look_that_cuts_its_object_is_taken_again_and_wider():
+    class Partial(Blobs):
+        def look(self, image):
+            if not self.seen:
+                image = image.clone()
+                image[..., 56:] = -2
+            return super().look(image)
+
+    truth = scene(500, 300, box := (150, 120, 285, 170))
+    found, network = detect(truth, network=Partial(), SECOND_LOOK=0.4)
+    assert len(network.seen) == 3
+    assert_boxes(found, [box], 3)
+
+
+@pytest.mark.parametrize(("scores_are_iou", "looks"), [(True, 1), (False, 2)])
+def test_a_mask_beyond_doubt_gets_no_second_look(scores_are_iou, looks):
+    truth = scene(500, 300, (61, 223, 112, 270))
+    found, network = detect(truth, SECOND_LOOK=0.4, EXPECTED_IOU_SCORES=scores_are_iou)
+    assert len(network.seen) == looks and found.scores[0] > 0.94
+
+
 def test_what_a_closer_look_does_not_see_is_not_counted():
     class Glimpsing(Blobs):
         def look(self, image):
