@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from ..io.lazy_photo import LazyPhoto
 from ..io.photos import PhotoLike
+from ..io.pixels import as_array
 from .boxes import Box
 
 # Pillow first averages whole blocks of pixels, down to this many times the size, which is quicker.
@@ -58,7 +58,7 @@ class Resizer:
         height, width = self.shape(window.height, window.width)
         gap = REDUCING_GAP if self.square else None
         resized = photo.resize((width, height), Image.Resampling.BILINEAR, window, gap)
-        return torch.from_numpy(np.array(resized)).permute(2, 0, 1)
+        return torch.from_numpy(as_array(resized)).permute(2, 0, 1)
 
     def prepare(self, photo: PhotoLike) -> Prepared:
         """Without a square, all pixels are decoded, so that the resizing is Detectron2's own."""
