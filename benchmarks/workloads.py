@@ -75,6 +75,7 @@ def peer_predict(setting: Setting, half: bool = False) -> Work:
 
 
 def peer_train(setting: Setting) -> Work:
+    reuse_freed_memory()  # As our trainer does.
     model, shape = _peer(setting), padded_shape([(setting.longest,) * 2], 32)
     masks = [pad_to(setting.masks(setting.longest), shape).float()] * setting.batch
     classes = [torch.zeros(2, dtype=torch.long, device=setting.device)] * setting.batch
