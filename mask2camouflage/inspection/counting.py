@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -53,9 +53,9 @@ _FORMULAS = {
 class Count(TorchDispatchMode):
     """It runs beneath torch's counter, so it sees each operator that reaches a kernel."""
 
-    def __init__(self) -> None:
+    def __init__(self, formulas: Mapping[Any, Any]) -> None:
         super().__init__()
-        self.counter = FlopCounterMode(display=False, custom_mapping=_FORMULAS)
+        self.counter = FlopCounterMode(display=False, custom_mapping={**_FORMULAS, **formulas})
         self.missed: set[str] = set()  # Heavy operators with no formula, as a user's part may call.
 
     @property
@@ -72,9 +72,9 @@ class Count(TorchDispatchMode):
 
 
 @contextmanager
-def counting() -> Iterator[Count]:
-    """Count convolutions, matrix products, attention and sampling, on the CPU."""
-    count, fused = Count(), torch.backends.mha.get_fastpath_enabled()
+def counting(formulas: Mapping[Any, Any] | None = None) -> Iterator[Count]:
+    """Count convolutions, products, attention and sampling on the CPU, and any `formulas`."""
+    count, fused = Count(formulas or {}), torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # It runs a whole layer as one operator.
     try:
         with torch.no_grad(), count, count.counter:

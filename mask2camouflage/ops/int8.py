@@ -65,7 +65,7 @@ class _Int8Linear(nn.Module):
         if not eager_cpu(x):
             y = F.linear((x.float() - zero) * step, self.levels * self.steps[:, None], bias)
             return (F.gelu(y) if gelu else y).to(dtype)
-        then = ("gelu", [], "none") if gelu else ("none", [], "")
+        then: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
         return torch.ops.onednn.qlinear_pointwise(
             x, step, zero, *self._packed, bias, 1.0, 0, dtype, *then
         )

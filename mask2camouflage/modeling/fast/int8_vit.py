@@ -48,7 +48,7 @@ def _is_plain(vit: Any) -> bool:
 
 
 def _linear_of(weight: Tensor, bias: Tensor) -> Linear:
-    layer = Linear(*weight.shape[::-1], device="meta")
+    layer = Linear(weight.shape[1], len(weight), device="meta")
     layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
     return layer
 
