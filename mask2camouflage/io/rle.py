@@ -26,6 +26,21 @@ def encode(mask: np.ndarray) -> RLE:
     return printable(coco_mask.encode(np.asfortranarray(mask, np.uint8)))
 
 
+def encode_part(part: np.ndarray, left: int, top: int, height: int, width: int) -> RLE:
+    """Of a mask that is empty outside `part`. `encode` holds the GIL for every pixel of it."""
+    columns = np.zeros((part.shape[1], part.shape[0] + 2), bool)
+    columns[:, 1:-1] = part.T
+    flat = columns.ravel()
+    column, row = np.divmod(np.flatnonzero(flat[1:] != flat[:-1]), columns.shape[1])
+    edges = (column + left) * height + row + top
+    if len(part) == height:  # A run may go on from the foot of one column to the head of the next.
+        edges, repeats = np.unique(edges, return_counts=True)
+        edges = edges[repeats == 1]
+    counts = np.diff(np.concatenate([[0], edges[edges < height * width], [height * width]]))
+    runs: Any = {"size": [height, width], "counts": counts}
+    return printable(coco_mask.frPyObjects(runs, height, width))
+
+
 def decode(rle: Any) -> np.ndarray:
     return np.ascontiguousarray(coco_mask.decode(rle)).view(bool)
 

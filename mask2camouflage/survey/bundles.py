@@ -57,9 +57,8 @@ def measured(mask: np.ndarray, score: float) -> tuple[Spot, rle.RLE]:
         round(edge + 0.5 + moments[moment] / max(1, area), 1)
         for edge, moment in ((left, "m10"), (top, "m01"))
     ]
-    by_column = np.zeros(mask.shape, np.uint8, order="F")
-    by_column[window] = pixels[window]
-    return Spot(0, score, list(box), area, centre), rle.encode(by_column)
+    encoded = rle.encode_part(pixels[window], left, top, *mask.shape)
+    return Spot(0, score, list(box), area, centre), encoded
 
 
 def jpeg_preview(pixels: np.ndarray) -> bytes:
