@@ -1,6 +1,6 @@
 """How many photos a second `predict` can feed a network, and write its results, on this machine.
 
-The network is a stand-in that takes no time. Threads share all stages but the last, as far as the
+A stand-in does the device's part in no time. Threads share the stages that name none, as far as the
 GIL lets them. With py-spy installed, a second run measures for how long they hold it.
 """
 
@@ -19,9 +19,8 @@ from typing import Any
 from unittest import mock
 
 import cv2
-from stand_in import StandIn, found
+from stand_in import StandIn
 
-from mask2camouflage.io.photos import read_header
 from mask2camouflage.survey import identity, job
 from mask2camouflage.survey.folder import open_results
 from mask2camouflage.survey.inputs import collect
@@ -31,7 +30,8 @@ from mask2camouflage.survey.pictures import Pictures
 STAGES = {
     "hash and header": (job.Job, "_examined"),
     "decode and resize": (StandIn, "prepare"),
-    "masks, map, preview and bundle": (job, "keep_photo"),
+    "finds and masks, in the network's thread": (StandIn, "predict"),
+    "RLE, map, preview and bundle": (job, "keep_photo"),
     "name and journal": (identity, "save"),
     "three pictures and their receipts": (Pictures, "update"),
     "tables, in one thread at the end": (job, "update_listings"),
@@ -42,8 +42,6 @@ SAMPLES_A_SECOND = 200
 def fill(card: Path, photos: Path, count: int) -> None:
     """A number after its end makes each copy another file."""
     sources = [item.source for item in collect([photos]).items][:count]
-    for source in sources:
-        found(*read_header(source)[1::-1])
     card.mkdir()
     for number, source in zip(range(count), cycle(sources)):
         (card / f"{number}{source.suffix}").write_bytes(source.read_bytes() + b"%d" % number)
