@@ -14,6 +14,7 @@ from mask2camouflage import InputError
 from mask2camouflage.data.loading import load
 from mask2camouflage.io import rle
 from mask2camouflage.io.result_folder import CHECKED, find_original
+from mask2camouflage.survey import checked
 from mask2camouflage.survey.checked import CheckedSet
 from mask2camouflage.survey.decisions import Decisions
 from mask2camouflage.survey.derived import update_all
@@ -119,6 +120,20 @@ def test_a_kill_after_a_decision_leaves_no_stale_data_set(store, monkeypatch):
     assert not (store.folder / CHECKED).exists()
     update_all(open_results(store.folder))
     assert not COCO(store.folder / CHECKED).anns
+
+
+def test_a_decision_during_the_writing_leaves_no_stale_data_set(store, monkeypatch):
+    b, write_coco, seen = store.entries()[1], checked.write_coco, []
+
+    def interrupted(*arguments):
+        seen.append((store.folder / CHECKED).exists())
+        write_coco(*arguments)
+        if len(seen) == 1:
+            Decisions(store, run=lambda _: None).mark_empty(b.id)
+
+    monkeypatch.setattr(checked, "write_coco", interrupted)
+    Decisions(store).confirm(b.id)
+    assert seen == [False, False] and not COCO(store.folder / CHECKED).anns
 
 
 def test_a_decision_on_a_track_holds_for_all_its_frames(tmp_path):
