@@ -1,7 +1,7 @@
 """All that the page shows of one photo, or of one frame of a clip."""
 
 import io
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..io.photos import open_image, read_header
 from ..survey.entries import Entry, Frame
@@ -18,19 +18,28 @@ def _best_frames(frames: list[Frame]) -> dict[str, int]:
     return {subject: -number for _, number, subject in sorted(sightings)}
 
 
+class Overview(NamedTuple):
+    """What is the same for all frames of a clip, and takes seconds for a long one."""
+
+    timeline: list[list[Any]]  # Each frame's number, its time, and whether a find counts in it.
+    best: dict[str, int]
+
+
+def overview(store: Store, entry: Entry, threshold: float) -> Overview:
+    frames = store.frames(entry, threshold, uncounted=True)
+    timeline = [[f.number, f.seconds, any(find.track for find in f.finds)] for f in frames]
+    return Overview(timeline, _best_frames(frames))
+
+
 def describe(
-    store: Store, entry: Entry, number: int | None, threshold: float | None
+    store: Store, entry: Entry, number: int | None, threshold: float, whole: Overview
 ) -> dict[str, Any]:
     """With no frame `number`, a clip opens on its best find."""
-    outcome = entry.outcome
-    threshold = entry.threshold if threshold is None else threshold
-    counted = store.counted(entry, threshold)
+    outcome, counted, (timeline, best) = entry.outcome, store.counted(entry, threshold), whole
     tracks = {subject.id: track for track, subject in enumerate(counted, 1)}
-    frames = store.frames(entry, threshold, uncounted=True)
-    best = _best_frames(frames)
     if number is None:
-        number = best.get(counted[0].id, 0) if counted else frames[0].number if frames else 0
-    finds = [find for frame in frames if frame.number == number for find in frame.finds]
+        number = best.get(counted[0].id, 0) if counted else timeline[0][0] if timeline else 0
+    finds = store.finds(entry, number, threshold, uncounted=True)
     shapes = {
         find.subject.id: {"box": find.box, "mask": mask["counts"]}
         for find, mask in zip(finds, store.masks(finds), strict=True)
@@ -46,10 +55,7 @@ def describe(
         "model": store.models.get(outcome.model, {}).get("title"),
         **{key: getattr(outcome, key) for key in ("width", "height", "latitude", "longitude")},
         "frame": number,
-        "frames": [
-            [frame.number, frame.seconds, any(find.track for find in frame.finds)]
-            for frame in frames
-        ],
+        "frames": timeline,
         "finds": [
             {
                 "id": subject.id,

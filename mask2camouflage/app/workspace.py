@@ -16,9 +16,9 @@ from ..survey.entries import Entry
 from ..survey.identity import relocate
 from ..survey.pictures import originals
 from ..survey.store import Store
-from .detail import describe, frame_of
+from .detail import Overview, describe, frame_of, overview
 from .fields import Fields
-from .listing import Listing
+from .listing import Listing, version
 from .models import Choice, Models
 from .outlining import counted_already, outline
 from .runs import Runs
@@ -38,6 +38,7 @@ class Workspace:
         self.runs, self.upkeep = Runs(store, models), Upkeep(store)
         self._listing, self._decisions = Listing(store), Decisions(store, self.upkeep.soon)
         self._drops: dict[str, Drop] = {}
+        self._last_clip: tuple[object, Overview | None] = (None, None)
         self._launch = uuid.uuid4().hex  # Tells a page that it has outlived its server.
 
     def close(self) -> None:
@@ -65,8 +66,18 @@ class Workspace:
         }
 
     def photo(self, fields: Fields) -> Reply:
-        entry = self.store.entry(fields.need("id", str))
-        return describe(self.store, entry, fields.get("frame", int), fields.threshold())
+        """A page that has the `frames` of a clip's `version` is not sent them with each frame."""
+        entry, threshold = self.store.entry(fields.need("id", str)), fields.threshold()
+        threshold = entry.threshold if threshold is None else threshold
+        state, (kept_for, whole) = (entry.id, version(entry), threshold), self._last_clip
+        if not whole or kept_for != state:
+            whole = overview(self.store, entry, threshold)
+            if entry.is_video:
+                self._last_clip = state, whole
+        reply = describe(self.store, entry, fields.get("frame", int), threshold, whole)
+        if fields.get("version", str) == reply["version"]:
+            del reply["frames"]
+        return reply
 
     def decide(self, fields: Fields) -> Reply:
         decisions, name, frame = self._decisions, fields.get("name", str), fields.frame()

@@ -10,6 +10,7 @@ from PIL import Image
 from support import StandIn, column, run_job, save, staged, turned, write_clip
 
 from mask2camouflage.app import upkeep
+from mask2camouflage.io.result_folder import CHECKED
 from mask2camouflage.survey.pictures import decoded_masks
 
 
@@ -75,6 +76,22 @@ def test_the_exit_writes_the_tables_and_the_next_start_the_rest(app, serve, monk
     assert again.rows()["one.png"]["count"] == 1
 
 
+def test_the_checked_data_set_does_not_wait_for_a_pause(app, monkeypatch):
+    monkeypatch.setattr(upkeep, "PAUSE", 3600)
+    for file in ("one.png", "two.png", "faint.png"):
+        app.call("decide", **app.seen(file), action="confirm")
+    app.until((app.folder / CHECKED).exists)
+    assert len(json.loads((app.folder / CHECKED).read_text())["images"]) == 3
+
+
+def test_a_new_folder_renames_the_rows_that_were_there(app, tmp_path):
+    revision = app.call("state")["revision"]
+    save(tmp_path / "wood/a.png", staged(seed=9))
+    run_job(app.folder, tmp_path / "wood")
+    sent = {row["id"]: row["file"] for row in app.call("state", since=revision)["rows"]}
+    assert sorted(sent.values()) == sorted(column(app.folder, "file")) and len(sent) == 6
+
+
 def test_an_edited_table_is_kept_and_the_page_is_told(app):
     (app.folder / "photos.csv").write_text("my notes")
     app.call("decide", **app.seen("one.png"), action="confirm")
@@ -131,6 +148,10 @@ def test_a_clip_opens_on_its_best_find(serve, tmp_path):
     photo = app.photo("clip.mp4")
     assert photo["frame"] == 2 and [seen for *_, seen in photo["frames"]] == [0, 1, 1, 1]
     assert "mask" not in app.photo("clip.mp4", frame=0)["finds"][0]
+    assert "frames" not in app.photo("clip.mp4", frame=1, version=photo["version"])
+    app.call("decide", **app.seen("clip.mp4"), action="empty")
+    later = app.photo("clip.mp4", frame=1, version=photo["version"])
+    assert [seen for *_, seen in later["frames"]] == [0] * 4
     assert picture(app, "clip.mp4", "full", 2).getpixel((28, 20))[0] > 230
 
 

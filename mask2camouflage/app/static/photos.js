@@ -20,9 +20,15 @@ const pictures = { preview: remembering(24), full: remembering(4) };
 
 export const stateOf = (row) => `${row.id} ${row.version} ${row.threshold}`;
 
+async function fetchDetail(row, frame) {
+  // A long clip's list of frames is fetched once, and not with each of them.
+  const { frames, version } = row.video && frame !== null ? await detailOf(row) : {};
+  return { frames, ...(await call("photo", { id: row.id, frame, version })) };
+}
+
 // With no `frame`, a clip gives that of its best find.
 export const detailOf = (row, frame = null) =>
-  details(`${stateOf(row)} ${row.video && frame}`, () => call("photo", { id: row.id, frame }));
+  details(`${stateOf(row)} ${row.video && frame}`, () => fetchDetail(row, frame));
 
 export const addressOf = (row, frame, kind) =>
   `pictures/${row.id}/${frame}/${kind}.jpg?${row.version.split(".")[0]}`;

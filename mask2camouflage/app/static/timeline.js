@@ -7,6 +7,7 @@ import { isReady, load, viewer } from "./viewer.js";
 const LONGEST_FRAME_MS = 400; // Sparse frames play faster than life.
 const slider = $("frame-slider");
 let playing = null;
+let marked = null; // The frames whose sightings are drawn.
 
 const place = ({ frames, frame } = viewer.photo) =>
   frames.findIndex(([number]) => number === frame);
@@ -51,6 +52,8 @@ function render() {
   slider.max = frames.length - 1;
   if (!slider.matches(":active")) slider.value = place();
   $("frame-time").textContent = `${frames[place()][1].toFixed(1)} s · frame ${frame}`;
+  if (marked === frames) return;
+  marked = frames;
   $("sightings").setAttribute("viewBox", `0 0 ${Math.max(1, frames.length - 1)} 1`);
   const marks = frames.map(([, , found], index) => (found ? `M${index - 0.5} 0h1v1h-1z` : ""));
   $("sightings").firstChild.setAttribute("d", marks.join(""));
