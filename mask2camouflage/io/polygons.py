@@ -81,17 +81,18 @@ def _simplify(outline: np.ndarray, tolerance: float) -> np.ndarray:
 def _fitted(corners: np.ndarray, outline: np.ndarray) -> np.ndarray:
     """Corners on a curve put all error on one side of it. Least squares shares it out."""
     points, corners = outline @ (1, 1j), corners @ (1, 1j)
-    starts = np.isin(points, corners)
+    ranked = np.sort(corners)
+    starts = ranked[np.searchsorted(ranked[:-1], points)] == points  # A quicker `np.isin`.
     corners = points[starts]
     first = (np.cumsum(starts) - 1) % len(corners)  # Each point's edge runs from this corner.
     second = (first + 1) % len(corners)
+    ends = np.concatenate([first, second])
     for _ in range(_FITTING_STEPS):
         edges = corners[second] - corners[first] + 1e-9
         position = (points - corners[first]) / edges  # Real along the edge, imaginary across it.
         along, away = position.real.clip(0, 1), 1j * position.imag * edges
-        pull, weight = np.zeros_like(corners), np.ones(len(corners))
-        for corner, share in ((first, 1 - along), (second, along)):
-            np.add.at(pull, corner, share * away)
-            np.add.at(weight, corner, share)
-        corners = corners + pull / weight
+        shares = np.concatenate([1 - along, along])
+        pulls = shares * np.concatenate([away, away])
+        across, down, weight = (np.bincount(ends, x) for x in (pulls.real, pulls.imag, shares))
+        corners = corners + (across + 1j * down) / (1 + weight)
     return np.stack([corners.real, corners.imag], 1)
