@@ -13,6 +13,7 @@ from .entries import Entry, Find, Frame
 from .formats.destination import Destination
 from .formats.megadetector import write_megadetector
 from .formats.outlines import write_label_studio, write_labelme, write_yolo
+from .overlap import in_background, usable_cores
 from .pictures import originals
 from .store import Store
 
@@ -77,12 +78,8 @@ def cut_out(store: Store, folder: Path, entries: Sequence[Entry]) -> list[Entry]
         for find in frame.finds
     }
     to = Destination(store, folder, "--cutouts", wanted)
-    for entry, frames in views:
-        if not frames:
-            continue
-        if not store.original(entry):
-            to.missing.append(entry)
-            continue
+
+    def write(entry: Entry, frames: list[Frame]) -> None:
         for frame, photo in zip(frames, originals(store, entry, frames), strict=True):
             for find, patch in zip(frame.finds, store.patches(frame.finds), strict=True):
                 left, top, width, height = find.box
@@ -91,5 +88,12 @@ def cut_out(store: Store, folder: Path, entries: Sequence[Entry]) -> list[Entry]
                 cutout.paste(piece, mask=Image.fromarray(patch.mask))
                 with to.writing(f"{entry.name}_{find.track}.png") as scratch:
                     cutout.save(scratch)
+
+    with in_background(1, usable_cores()) as submit:
+        for entry, frames in views:
+            if frames and store.original(entry):
+                submit(write, entry, frames, pixels=entry.pixels_to_draw)
+            elif frames:
+                to.missing.append(entry)
     to.remove_stale()
     return to.missing
