@@ -36,7 +36,7 @@ class CheckedSet:
 
     def _write(self, entries: list[Entry], seen: int) -> None:
         store, pictures = self.store, self._pictures(entries)
-        names = {cells[0] for _, frame in pictures for cells in frame.cells}
+        names = {cells.name for _, frame in pictures for cells in frame.cells}
         # A class with no checked example is none that could be learnt.
         every = store.classes(entries).items()
         classes = {name: number for name, number in every if name in names or not names}

@@ -45,9 +45,9 @@ def write_coco(
     def annotations() -> Iterator[str]:
         for number, (image, frame) in enumerate(pictures, 1):
             images.append(json.dumps({"id": number, **image}))
-            for (name, *_), text in zip(frame.cells, frame.annotations, strict=True):
+            for cells, text in zip(frame.cells, frame.annotations, strict=True):
                 known_by = (
-                    f'"id": {next(ids)}, "image_id": {number}, "category_id": {classes[name]}'
+                    f'"id": {next(ids)}, "image_id": {number}, "category_id": {classes[cells.name]}'
                 )
                 yield f"{{{known_by}, {text[1:]}"
 

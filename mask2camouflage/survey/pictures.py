@@ -15,7 +15,6 @@ from PIL import Image
 
 from ..errors import InputError
 from ..inference.drawing import COLOURS, paint
-from ..io import rle
 from ..io.files import digest
 from ..io.own_files import OwnFiles
 from ..io.photos import read_photo
@@ -120,7 +119,10 @@ def _overlay_key(entry: Entry, frames: Sequence[Frame]) -> str:
 
 
 def decoded_masks(store: Store, finds: Sequence[Find]) -> list[np.ndarray]:
-    return [rle.decode(mask) for mask in store.masks(finds)]
+    masks = [np.zeros(encoded["size"], bool) for encoded in store.masks(finds)]
+    for mask, patch in zip(masks, store.patches(finds), strict=True):
+        mask[patch.window] = patch.mask
+    return masks
 
 
 class Pictures:

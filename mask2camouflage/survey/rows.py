@@ -7,39 +7,68 @@ photo to a folder would do that for all the others.
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-from ..io import rle
 from ..io.files import atomic
-from ..io.polygons import mask_polygons
+from ..io.polygons import Polygon, mask_polygons
 from .entries import Entry, Find, Frame
+from .pictures import decoded_masks
 from .store import Store
 
 KEPT = "rows.txt"  # In the record. A line is a key, a tab, and one frame's rows as JSON.
 END = b"end of rows, form 1\n"  # Rows that are cut short, or of another form, are made anew.
 
 
+class Cells(NamedTuple):
+    """A find's row of objects.csv, from "class" on."""
+
+    name: str
+    score: float
+    area: int
+    share: float
+    left: int
+    top: int
+    width: int
+    height: int
+    centre_x: float
+    centre_y: float
+    frame: int | None
+    seconds: float | None
+    track: int | None
+    checked: str
+
+
 class FrameRows(NamedTuple):
     number: int
     seconds: float
     bundle: str  # As in `Frame`.
-    cells: list[list[Any]]  # For each find, objects.csv's cells from "class" on.
-    annotations: list[str]  # For each find, a JSON object that lacks the three ids.
+    cells: list[Cells]  # For each find,
+    annotations: list[str]  # and its JSON object, which lacks the three ids.
+
+    @classmethod
+    def parse(cls, text: bytes) -> "FrameRows":
+        number, seconds, bundle, cells, annotations = json.loads(text.decode())
+        return cls(number, seconds, bundle, list(map(Cells._make, cells)), annotations)
 
 
-def _cells(entry: Entry, frame: Frame, find: Find) -> list[Any]:
+def _cells(entry: Entry, frame: Frame, find: Find) -> Cells:
     share = round(find.area / entry.outcome.width / entry.outcome.height, 8)
     moment = (frame.number, round(frame.seconds, 3), find.track) if entry.is_video else [None] * 3
-    return [
-        *(find.subject.name, round(find.score, 4), find.area, share, *find.box, *find.centre),
-        *(*moment, "yes" if find.subject.verdict else "no"),
-    ]
+    measures = (round(find.score, 4), find.area, share, *find.box, *find.centre)
+    return Cells._make(
+        [find.subject.name, *measures, *moment, "yes" if find.subject.verdict else "no"]
+    )
 
 
-def _annotation(entry: Entry, find: Find, mask: rle.RLE, polygons: bool) -> str:
+def _outline(store: Store, find: Find) -> list[Polygon]:
+    return mask_polygons(*decoded_masks(store, [find]))
+
+
+def _annotation(entry: Entry, find: Find, segmentation: object) -> str:
     row = {
         "score": find.score,
-        "segmentation": mask_polygons(rle.decode(mask)) if polygons else mask,
+        "segmentation": segmentation,
         "area": find.area,
         "bbox": [float(side) for side in find.box],
         "iscrowd": 0,
@@ -50,13 +79,15 @@ def _annotation(entry: Entry, find: Find, mask: rle.RLE, polygons: bool) -> str:
 
 def made_rows(store: Store, entry: Entry, polygons: bool) -> Iterator[FrameRows]:
     for frame in store.frames(entry):
-        masks = zip(frame.finds, store.masks(frame.finds), strict=True)
+        shapes = (
+            map(partial(_outline, store), frame.finds) if polygons else store.masks(frame.finds)
+        )
         yield FrameRows(
             frame.number,
             frame.seconds,
             frame.bundle,
             [_cells(entry, frame, find) for find in frame.finds],
-            [_annotation(entry, find, mask, polygons) for find, mask in masks],
+            [_annotation(entry, *pair) for pair in zip(frame.finds, shapes, strict=True)],
         )
 
 
@@ -101,7 +132,7 @@ def frame_rows(
             key = _key(entry, polygons)
             if lines := kept.lines(key):
                 for line in lines.splitlines():
-                    yield entry, FrameRows._make(json.loads(line[len(key) :].decode()))
+                    yield entry, FrameRows.parse(line[len(key) :])
             else:
                 yield from ((entry, rows) for rows in made_rows(store, entry, polygons))
 

@@ -1,11 +1,13 @@
 """MegaDetector's results file, version 1.4, which Timelapse reads."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..entries import Entry, Find
+from ..entries import Entry
+from ..rows import Cells, frame_rows
 from ..store import Store
 from .destination import Destination
 
@@ -13,25 +15,20 @@ ANIMAL = "1"  # Tools look for this category, so our classes are its classificat
 NO_RATE = -1  # MegaDetector's own mark for a video that failed.
 
 
-def _detection(entry: Entry, find: Find, classes: Mapping[str, str]) -> dict[str, Any]:
+def _detection(entry: Entry, find: Cells, classes: Mapping[str, str]) -> dict[str, Any]:
     # An accepted find must pass whatever threshold the other tool applies.
-    confidence = 1.0 if find.subject.verdict else round(find.score, 4)
+    confidence = 1.0 if find.checked == "yes" else find.score
+    box = find.left, find.top, find.width, find.height
     sides = (entry.outcome.width, entry.outcome.height) * 2
     return {
         "category": ANIMAL,
         "conf": confidence,
-        "bbox": [round(pixels / side, 6) for pixels, side in zip(find.box, sides, strict=True)],
-        "classifications": [[classes[find.subject.name], confidence]],
-    }
+        "bbox": [round(pixels / side, 6) for pixels, side in zip(box, sides, strict=True)],
+        "classifications": [[classes[find.name], confidence]],
+    } | ({"frame_number": find.frame} if entry.is_video else {})
 
 
-def _image(store: Store, entry: Entry, classes: Mapping[str, str]) -> dict[str, Any]:
-    detections = [
-        _detection(entry, find, classes)
-        | ({"frame_number": frame.number} if entry.is_video else {})
-        for frame in store.frames(entry)
-        for find in frame.finds
-    ]
+def _image(entry: Entry, detections: list[dict[str, Any]]) -> dict[str, Any]:
     image: dict[str, Any] = {"detections": detections}
     if entry.outcome.problem and not detections:
         image = {"failure": entry.outcome.problem, "detections": None}
@@ -46,6 +43,9 @@ def write_megadetector(store: Store, entries: Sequence[Entry], file: Path) -> De
     )
     titles = {store.models[entry.outcome.model]["title"] for entry in entries if not entry.failed}
     threshold = min((entry.threshold for entry in entries), default=store.threshold)
+    found = defaultdict[str, list[dict[str, Any]]](list)
+    for entry, frame in frame_rows(store, entries, store.polygons):
+        found[entry.id] += [_detection(entry, find, classes) for find in frame.cells]
     content = {
         "info": {
             "format_version": "1.4",
@@ -58,7 +58,9 @@ def write_megadetector(store: Store, entries: Sequence[Entry], file: Path) -> De
         },
         "detection_categories": {ANIMAL: "animal"},
         "classification_categories": {number: name for name, number in classes.items()},
-        "images": [{"file": files[entry.id], **_image(store, entry, classes)} for entry in entries],
+        "images": [
+            {"file": files[entry.id], **_image(entry, found[entry.id])} for entry in entries
+        ],
     }
     to.write_text(file.name, json.dumps(content, indent=1))
     return to
