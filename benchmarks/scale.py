@@ -65,8 +65,8 @@ def app(label: str, out: Path) -> None:
             (url,) = re.findall(r"http://\S+", server.stdout.readline())
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-            def call(action: str, **fields: Any) -> Any:
-                return json.load(direct.open(f"{url}api/{action}", json.dumps(fields).encode()))
+            def call(route: str, **fields: Any) -> Any:
+                return json.load(direct.open(f"{url}api/{route}", json.dumps(fields).encode()))
 
             state, times = call("state"), []
             show(f"{label}: from the command to all rows", time.perf_counter() - start)
@@ -110,8 +110,10 @@ def stored(folder: Path, share: float, starts: Sequence[float]) -> None:
         run(f"`predict`, {name}, {label}", *line, start_up=starts[0], factor=1 / share)
     for flags in ("", "--format=coco", "--format=megadetector"):
         target = ("-o", tempfile.mkdtemp(dir=folder)) if flags else ()
-        line = (*COMMAND, "results", out, *flags.split(), *target)
-        run(f"`{f'results {flags}'.strip()}`, {name}", *line, start_up=starts[1], factor=1 / share)
+        export = (*COMMAND, "results", out, *flags.split(), *target)
+        run(
+            f"`{f'results {flags}'.strip()}`, {name}", *export, start_up=starts[1], factor=1 / share
+        )
     app(f"`app`, {name}", out)
 
 
