@@ -314,8 +314,8 @@ class Trainer(DefaultTrainer):
         classes = getattr(model, "classes", cfg.MODEL.CLASSES)
         cfg = changed(cfg, "DATASETS.TEST", names, "MODEL.CLASSES", classes)
         fast = model
-        if isinstance(model, Segmenter):
-            fast = fast_form(copy.deepcopy(model), model.pipeline.precision)
+        if isinstance(model, Segmenter) and not model.predicts_by_copy:
+            fast = fast_form(copy.deepcopy(model))
         try:
             results: dict[str, Any] = super().test(cfg, fast, evaluators)
         except InputError as error:  # A loader's worker puts its traceback before the message.

@@ -1,7 +1,7 @@
 """The two meta-architectures."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from detectron2.config import CfgNode
@@ -19,7 +19,7 @@ from ..io.lazy_photo import LazyPhoto
 from ..io.photos import photo_from_tensor
 from ..io.weights import fitted, required_keys, summarise
 from ..modeling import build
-from ..modeling.layers import Recomputable
+from ..modeling.layers import Recomputable, is_hooked
 from ..modeling.mask2camouflage.losses import SetCriterion
 from ..modeling.mask2camouflage.matcher import LossWeights
 from ..modeling.mask2camouflage.pixel_decoder import PixelDecoder
@@ -27,6 +27,7 @@ from ..modeling.network import Network, Outputs, Target
 from ..modeling.stanet.loss import stanet_loss
 from ..modeling.targets import uploaded
 from ..modeling.trunks import Trunk
+from .fast_copy import FastCopy
 from .truth import objects_per_photo, targets_of
 
 _STOCK_THRESHOLD, _ = UNUSED_KEYS["MODEL.ROI_HEADS.SCORE_THRESH_TEST"]
@@ -58,6 +59,7 @@ class Segmenter(Network):
         if scope == "auto":
             scope = "none" if reports_full_memory(torch.device(cfg.MODEL.DEVICE)) else "layers"
         self.recompute(scope)
+        self.fast_copy = FastCopy()
 
     def recompute(self, scope: str) -> None:
         """Widen activation checkpointing to the "layers" or to "all"."""
@@ -75,6 +77,15 @@ class Segmenter(Network):
 
     def outputs(self, images: Tensor) -> Outputs:
         return self.compiled(self, images)
+
+    @property
+    def predicts_by_copy(self) -> bool:
+        """Not if a user has hooked it: hooks expect their own module."""
+        return self.pipeline.precision != "float32" and not is_hooked(self)
+
+    def train(self, mode: bool = True) -> Self:
+        self.fast_copy.held = None
+        return super().train(mode)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Also takes the authors' layout, and notes what no weights have set so far."""
@@ -107,7 +118,10 @@ class Segmenter(Network):
             for record in inputs
         ]
         photos = [self._prepared(record) for record in inputs]
-        detected = self.pipeline.detect(self.outputs, photos, sizes, self.threshold, self.device)
+        network = (
+            self.fast_copy.of(self, self.pipeline.precision) if self.predicts_by_copy else self
+        )
+        detected = self.pipeline.detect(network.outputs, photos, sizes, self.threshold, self.device)
         return [
             {
                 "instances": to_instances(found).to(self.device),

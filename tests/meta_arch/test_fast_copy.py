@@ -1,0 +1,37 @@
+import copy
+
+import pytest
+import torch
+from detectron2.modeling import build_model
+from support import PHOTO, TINY
+
+from mask2camouflage.config import detectron2_config
+
+RECORDS = [{"image": torch.from_numpy(PHOTO).permute(2, 0, 1)}]
+
+
+@pytest.fixture
+def model():
+    model = build_model(detectron2_config(TINY, ["TEST.PRECISION", "auto"])).eval()
+    model.unloaded_keys = set()
+    return model
+
+
+def foreground(model):
+    return model(RECORDS)[0]["foreground"]
+
+
+def test_the_copy_is_kept_until_the_weights_change_even_behind_torchs_back(model):
+    before, held = foreground(model), model.fast_copy.held
+    assert foreground(model).equal(before) and model.fast_copy.held is held
+    model.head.query_decoder.classifier.bias.data[0] += 2
+    after = foreground(model)
+    assert after.mean() > before.mean() + 0.01 and after.equal(foreground(copy.deepcopy(model)))
+    assert model.train().fast_copy.held is None
+
+
+def test_a_users_hook_is_given_its_own_module(model):
+    seen = []
+    model.head.register_forward_hook(lambda module, *_: seen.append(module))
+    foreground(model)
+    assert seen == [model.head]
