@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Barrier, get_ident
@@ -186,19 +188,28 @@ def test_machines_that_see_different_things_are_refused(tmp_path, monkeypatch, f
     assert sum(len(predictor.seen) for predictor in predictors) == (0 if message else 2)
 
 
-def torchrun(tmp_path, *arguments, status, **variables):
-    """Two processes on the loopback address. Returns the output, and each one's count of photos."""
+def launch_details(tmp_path):
+    """A free port on the loopback address, and the environment in which `stand_in` runs."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (tmp_path / "stand_in.py").write_text(SCRIPT)
     paths = [tmp_path, Path(__file__).parents[1], Path(__file__).parents[2]]
-    variables |= {"LOG": str(tmp_path / "log"), "PYTHONPATH": os.pathsep.join(map(str, paths))}
+    return port, os.environ | {
+        "LOG": str(tmp_path / "log"),
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+    }
+
+
+def torchrun(tmp_path, *arguments, status, **variables):
+    """Two processes. Returns the output, and each one's count of photos."""
+    port, environment = launch_details(tmp_path)
     done = run_python(
         *("-m", "torch.distributed.run", "--nproc-per-node", 2),
         *("--master-addr", "127.0.0.1", "--master-port", port, "-m", "stand_in", "predict"),
         *arguments,
         status=status,
-        env=os.environ | variables | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
+        env=environment | variables,
     )
     counts = [len(log.read_text()) for log in sorted(tmp_path.glob("log-*"))]
     for log in tmp_path.glob("log-*"):
@@ -220,3 +231,16 @@ def test_torchrun_goes_on_after_a_killed_worker(tmp_path):
     assert done.stderr.count("cut.jpg: cannot be") == done.stderr.count("1 of 31 files could") == 1
     run_job(tmp_path / "one", photos)
     assert shown(out) == shown(tmp_path / "one") and not list(out.rglob(".partial*"))
+
+
+def test_a_machine_that_outlives_another_finishes_its_share_and_says_so(tmp_path):
+    for number in range(20):
+        shoot(tmp_path / f"in/{number:02}.png", number)
+    port, environment = launch_details(tmp_path)
+    environment |= {"TORCHELASTIC_RUN_ID": "none", "WORLD_SIZE": "2", "LOCAL_RANK": "0"}
+    environment |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "VICTIM": "1"}
+    line = ("-m", "stand_in", "predict", str(tmp_path / "in"), "-o", str(tmp_path / "out"))
+    with subprocess.Popen([sys.executable, *line], env=environment | {"RANK": "1"}):
+        said = run_python(*line, status=1, env=environment | {"RANK": "0"}).stderr
+    assert "error: another process of this job was lost" in said and "Traceback" not in said
+    assert {f"{n:02}.png" for n in range(0, 20, 2)} < set(column(tmp_path / "out", "file"))
