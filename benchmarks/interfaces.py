@@ -1,4 +1,7 @@
-"""Time what users call, beside the part that cannot be avoided: commands, loaders, ONNX."""
+"""Time what users call, beside the part that cannot be avoided: commands, loaders, ONNX.
+
+These need a network or real data. `scale.py` times the commands that need neither.
+"""
 
 import argparse
 import json
@@ -35,9 +38,10 @@ def command(*arguments: object) -> float:
     return once(lambda: subprocess.run(line, check=True, capture_output=True))
 
 
-def network_seconds(predictor: Predictor, photo: str) -> float:
-    images = predictor.pipeline.batch([predictor.prepare(photo).resized])
-    return seconds(torch.no_grad()(lambda: predictor.network(images)))
+def photo_seconds(predictor: Predictor, photo: str) -> float:
+    """From the decoded photo, in whichever precision the Predictor takes."""
+    prepared = predictor.prepare(photo)
+    return seconds(lambda: predictor.predict([prepared]))
 
 
 def folder(data: str, scratch: Path) -> None:
@@ -52,7 +56,7 @@ def folder(data: str, scratch: Path) -> None:
         return outputs
 
     predictor.network = timed
-    python = once(partial(deque, map(predictor, photos), 0))
+    python = once(partial(predictor, photos))
     print(f"{len(photos)} photos: {len(passes)} network passes in {sum(passes):.1f} s")
     print(f"Predictor: {python:.1f} s, {python / sum(passes):.2f}x the network")
     whole = command("predict", *photos, "--output", scratch)
@@ -60,7 +64,7 @@ def folder(data: str, scratch: Path) -> None:
     print(f"predict: {whole:.1f} s, of which start-up {start_up:.1f} s")
     print(f"less start-up, {(whole - start_up) / sum(passes):.2f}x the network")
     print(f"evaluate: {command('evaluate', scratch, data):.1f} s")
-    print(f"--help: {command('--help'):.2f} s")
+    print(f"info: {command('info', zoo.DEFAULT_MODEL):.1f} s")
 
 
 def loader(data: str, scratch: Path) -> None:
@@ -101,12 +105,13 @@ def annotations(data: str, scratch: Path) -> None:
 
 def onnx(data: str, scratch: Path) -> None:
     photo = load(data).images[0]["file_name"]
-    print(f"PyTorch: {network_seconds(Predictor(), photo):.3f} s")
+    print(f"PyTorch: {photo_seconds(Predictor(), photo):.3f} s")
     for int8 in (False, True):
-        export_model(zoo.DEFAULT_MODEL, None, scratch / "model.onnx", int8)
+        export = once(partial(export_model, zoo.DEFAULT_MODEL, None, scratch / "model.onnx", int8))
         print(
             f"ONNX {'int8' if int8 else 'float32'}: "
-            f"{network_seconds(Predictor(scratch / 'model.onnx'), photo):.3f} s"
+            f"{photo_seconds(Predictor(scratch / 'model.onnx'), photo):.3f} s, "
+            f"after {export:.0f} s of exporting"
         )
 
 
