@@ -90,7 +90,7 @@ def watch(model, options, on_mps, guard):
     images, valid = subject.first_look(network, PHOTO[:25])
     padded = images.shape[2:]
     with torch.no_grad(), Faults(on_mps) as faults, guard:
-        network = fast_form(network, pipeline.half_precision(subject.cfg.TEST.PRECISION, MPS))
+        network = fast_form(network, subject.cfg.TEST.PRECISION)
         batch = steps.normalise([torch.zeros(3, *valid, dtype=torch.uint8)] * 2, padded, META)
         steps.postprocess.score(network(batch), padded, valid, (25, 64))
     return faults

@@ -42,7 +42,7 @@ def fast_form(network: Network, precision: str = "float32") -> Network:
 
     It must then run under `torch.autocast` to the `half_precision` of that TEST.PRECISION.
     """
-    device = next(network.parameters()).device
+    device = next(network.parameters(), torch.empty(0)).device
     half, int8 = half_precision(precision, device), uses_int8(precision, device)
     merge_adapters(network, None if int8 else half)
     if int8:
