@@ -22,13 +22,14 @@ from typing import Any
 HERE = Path(__file__).parent
 COMMAND, STAND_IN = ("-m", "mask2camouflage"), (HERE / "stand_in.py",)
 RESULTS, CLIP_SECONDS, MEGAPIXELS = 100_000, 3600, 100
-SMALL = 100  # Results. Exports that write a file for each photo run on these alone.
+SMALL = 500  # Results. Exports that write a file for each photo run on these alone.
 DENSE_SHARE = 0.2  # Of the clip's length, where every frame is looked at and sizes are not full.
 DECISIONS = 10
+NOISE_SECONDS = 0.1  # Less work than this is lost in the start-up, and is not scaled.
 
 
 def show(label: str, seconds: float, rest: str = "") -> None:
-    print(f"| {label} | {seconds:.2f} | {rest or '| |'} |", flush=True)
+    print(f"| {label} | {seconds:.3g} | {rest or '| |'} |", flush=True)
 
 
 def run(label: str, *line: object, start_up: float = 0, factor: float = 1) -> float:
@@ -41,8 +42,9 @@ def run(label: str, *line: object, start_up: float = 0, factor: float = 1) -> fl
             log.seek(0)
             raise SystemExit(f"{label} failed:\n{log.read()}")
     seconds = time.perf_counter() - start
+    work = seconds - start_up
     peak = usage.ru_maxrss / (10**9 if sys.platform == "darwin" else 10**9 / 1024)
-    full = f"{start_up + (seconds - start_up) * factor:.0f}" * (factor != 1)
+    full = f"{start_up + work * factor:.0f}" if factor != 1 and work > NOISE_SECONDS else ""
     if label:
         show(label, seconds, f"{usage.ru_utime + usage.ru_stime:.2f} | {peak:.2f} | {full}")
     return seconds
