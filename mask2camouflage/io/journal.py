@@ -29,13 +29,14 @@ def _parse(texts: list[bytes]) -> list[Line]:
 @contextmanager
 def without_collecting() -> Iterator[None]:
     """The garbage collector would double the time of reading a long journal, and find nothing."""
-    was_on = gc.isenabled()
+    if not gc.isenabled():  # Another thread may be about to switch it on again.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        gc.enable()
 
 
 class Journal:
