@@ -83,6 +83,7 @@ class Upkeep:
             yield from self._taken(entries, most)
             drawn = time.monotonic()
 
+        self._pictures.files.beside.clear()  # The page has been told of those.
         try:
             if most is None and len(self._pending) > FEW:
                 update_listings(store, self._pictures)
