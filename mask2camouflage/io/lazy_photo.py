@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
-from .photos import PhotoLike, as_shown, open_image, read_photo
+from .photos import PhotoLike, as_shown, decodes_smaller, open_image, read_photo
 
 JPEG_REDUCTIONS = (8, 4, 2)  # Those that its decoder makes by leaving out work.
 
@@ -48,7 +48,7 @@ class LazyPhoto:
 
 def _reduction(image: Image.Image, side: float) -> int:
     """One that divides both sides: a part of a pixel at an edge would shift the masks."""
-    if isinstance(image, JpegImagePlugin.JpegImageFile):
+    if decodes_smaller(image):
         for factor in JPEG_REDUCTIONS:
             if all(length % factor == 0 and length >= side * factor for length in image.size):
                 return factor

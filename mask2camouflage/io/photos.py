@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pi_heif
 import pillow_avif  # noqa: F401  Registers itself. conda-forge's Pillow is built without AVIF.
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, JpegImagePlugin
 
 from ..aliases import PathLike
 from ..errors import InputError
@@ -44,6 +44,9 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
+# The markers of a JPEG's frame: baseline, extended and progressive, in either coding; and lossless.
+_COSINE_FRAMES, _LOSSLESS_FRAME = b"\xc0\xc1\xc2\xc9\xca", b"\xc3"
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 # MAX_PIXELS is the limit here; Pillow would warn from 89 megapixels on.
@@ -119,10 +122,29 @@ def read_photo(photo: PhotoLike) -> Image.Image:
         return as_shown(image)
 
 
+def decodes_smaller(image: Image.Image) -> bool:
+    """Whether an image that was just opened may be given to `draft`.
+
+    A lossless JPEG comes at full size regardless, and Pillow then writes past its buffer's end.
+    """
+    if not isinstance(image, JpegImagePlugin.JpegImageFile) or (file := image.fp) is None:
+        return False
+    file.seek(2)
+    previous = b""
+    while byte := file.read(1):
+        if previous == b"\xff" and byte not in b"\x00\xff":
+            if byte in _COSINE_FRAMES + _LOSSLESS_FRAME:
+                return byte in _COSINE_FRAMES
+            file.seek(max(0, int.from_bytes(file.read(2)) - 2), os.SEEK_CUR)
+        previous = byte
+    return False
+
+
 def read_small(path: PathLike, side: int) -> Image.Image:
     """The photo at no less than `side` pixels each way. A large JPEG is read many times faster."""
     with open_image(path) as image:
-        image.draft(None, (side, side))
+        if decodes_smaller(image):
+            image.draft(None, (side, side))
         return as_shown(image)
 
 

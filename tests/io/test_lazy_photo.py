@@ -1,13 +1,15 @@
 import pickle
+import struct
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, features
 
 from mask2camouflage import InputError
 from mask2camouflage.io.lazy_photo import LazyPhoto
+from mask2camouflage.io.photos import read_small
 
 
 def smooth(width, height, mode="RGB"):
@@ -56,3 +58,39 @@ def test_a_file_cut_short_fails_when_it_is_first_read(tmp_path):
     path.write_bytes(path.read_bytes()[:-2000])
     with pytest.raises(InputError, match=r"cut\.jpg: cannot be read"):
         LazyPhoto.read(path, 50)
+
+
+def segment(marker, content):
+    return struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
+
+
+@pytest.mark.skipif(
+    int((features.version("libjpeg_turbo") or "0")[0]) < 3, reason="needs libjpeg-turbo 3"
+)
+@pytest.mark.parametrize("extra", [b"", segment(0xDB, b"\0" + b"\1" * 64)])
+def test_a_lossless_jpeg_is_decoded_whole(tmp_path, extra):
+    """By T.81's annex H: one grey component, each pixel a single bit for "as the last one"."""
+    side, path = 400, tmp_path / "lossless.jpg"
+    parts = [
+        segment(0xFE, b"\xff\xc0, as in an embedded thumbnail"),
+        segment(0xC3, struct.pack(">BHHB", 8, side, side, 1) + b"\1\x11\0"),
+        segment(0xC4, b"\0\1" + bytes(16)),
+        segment(0xDA, b"\1\1\0\1\0\0"),
+    ]
+    path.write_bytes(b"".join([b"\xff\xd8", extra, *parts, bytes(side**2 // 8), b"\xff\xd9"]))
+    for photo in (LazyPhoto.read(path, 50).reduced, read_small(path, 50)):
+        assert np.array_equal(photo, np.full((side, side, 3), 128))
+
+
+@pytest.mark.parametrize("between", [b"\xff\xff", b"\0\0\0", segment(0xFE, b"\xff\xc3")])
+def test_what_lies_between_a_jpegs_segments_changes_nothing(tmp_path, between):
+    smooth(400, 400).save(path := tmp_path / "a.jpg")
+    clean = LazyPhoto.read(path, 50)
+    path.write_bytes(path.read_bytes().replace(b"\xff\xdb", between + b"\xff\xdb", 1))
+    assert clean.reduction == 8 and np.array_equal(LazyPhoto.read(path, 50).reduced, clean.reduced)
+
+
+def test_a_stereo_cameras_first_picture_is_reduced(tmp_path):
+    first, path = smooth(400, 400), tmp_path / "a.mpo"
+    first.save(path, save_all=True, append_images=[first.rotate(90)], quality=95)
+    assert np.abs(np.asarray(LazyPhoto.read(path, 50).reduced, int) - first.reduce(8)).mean() < 2
