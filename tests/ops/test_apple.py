@@ -19,6 +19,7 @@ from mask2camouflage import Predictor
 from mask2camouflage.inference import pipeline
 from mask2camouflage.inspection.subject import Subject
 from mask2camouflage.modeling.fast.forms import fast_form
+from mask2camouflage.modeling.fast.precision import precision_name
 from mask2camouflage.ops.apple import safely_on
 
 MPS, META = torch.device("mps"), torch.device("meta")
@@ -26,10 +27,13 @@ LAYOUT_MATTERS = ("convolution", "batch_norm", "group_norm", "pool", "upsample",
 RESNET = ["MODEL.TRUNK.NAME", "test_resnet", "MODEL.VIEWS.WIDTH", 8]
 CLASSES = ["MODEL.CLASSES", [[1, "a"], [2, "b"]], "MODEL.MASK2CAMOUFLAGE.CLASS_READER", True]
 ONE_BLOCK = ["MODEL.TRUNK.BLOCKS", [1], "INPUT.SQUARE_SIZE", 112, "MODEL.WEIGHTS", ""]
+PYRAMID = ["MODEL.TRUNK.NAME", "test_vit", "MODEL.TRUNK.BLOCKS", [1], "MODEL.STANET.PIXELS", True]
+PYRAMID += ["MODEL.PYRAMID.CHANNELS", [8, 16, 16, 24], "INPUT.SQUARE_SIZE", 64]
 MODELS = {
     "R50": (TINY, []),
     "DINOv2": ("dinov2_small", [*ONE_BLOCK, *CLASSES]),
     "STANet": ("stanet/R18_reduced", [*RESNET, "INPUT.SQUARE_SIZE", 64]),
+    "STANet on a ViT": ("stanet/R18_reduced", PYRAMID),
 }
 
 
@@ -132,4 +136,4 @@ def test_attention_gets_plain_heads():
 
 
 def test_it_runs_in_float32():
-    assert pipeline.half_precision("auto", MPS) is None
+    assert {precision_name(precision, MPS) for precision in ("auto", "int8")} == {"float32"}
