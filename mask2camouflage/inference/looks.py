@@ -15,7 +15,7 @@ import numpy as np
 from .boxes import Box
 from .finds import DUPLICATE_OVERLAP, LIKELY, Find, distinct, worthwhile
 from .hints import Hint, strength_at
-from .merging import Trust, merge_closer, merge_tiles, wider_looks_doubt
+from .merging import Trust, merge_closer, merge_tiles, wider_looks_doubt, with_better_masks
 from .postprocess import Look
 from .windows import default_tiles, leading, quarters, second_window, tile_levels
 
@@ -75,8 +75,8 @@ class Planner:
         window = second_window(frame, finds, self.second_look)
         if window and not (self.scores_are_iou and _is_beyond_doubt(finds)):
             closer = yield from _second_look(frame, window)
-            merged = merge_closer(finds, worthwhile(closer.finds), closer.window, wider_looks_doubt)
-            return Findings(distinct(merged))
+            again = with_better_masks(worthwhile(closer.finds), finds)
+            return Findings(distinct(merge_closer(finds, again, closer.window, wider_looks_doubt)))
         return Findings(every_query, foreground=first.foreground)
 
     def _is_full(self, look: Look) -> bool:

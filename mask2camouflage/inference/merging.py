@@ -10,6 +10,7 @@ EDGE = 0.015  # A mask this near to a look's edge, as a share of its side, may g
 SAME_OBJECT = 0.5  # Looks at one object differ more than one look's repeats of it do.
 EXPLAINED = 0.6  # The share of a wide find that tiles' finds must cover to take its place.
 SEEN_WHOLE = 0.9  # The share of a find that must lie in a window for that look to judge it.
+BETTER_MASK = 0.2  # In quality. Within this, the closer look's finer pixels win.
 LOST = 0.5  # A closer look that is less sure of an object by this factor has lost it.
 
 # How far to believe a closer look's find, given the wider look's find of the same object.
@@ -70,6 +71,18 @@ def merge_tiles(wide: Sequence[Find], tiled: Sequence[Find], crowd: bool) -> lis
 def wider_looks_doubt(find: Find, wider: Find | None) -> float:
     """Anything looks like something from close by, so the two looks' beliefs are averaged."""
     return min(1, max(FAINTEST, wider.presence if wider else 0) / find.presence) ** 0.5
+
+
+def with_better_masks(closer: Sequence[Find], wide: Sequence[Find]) -> list[Find]:
+    """A closer look's finds, but with the wider look's mask where that is clearly the better."""
+
+    def better(find: Find) -> Find:
+        wider = _same_object(find, wide)
+        if wider is None or wider.quality < find.quality + BETTER_MASK:
+            return find
+        return replace(wider, likelihoods=find.likelihoods)
+
+    return list(map(better, closer))
 
 
 def merge_closer(

@@ -118,6 +118,18 @@ def test_a_mask_beyond_doubt_gets_no_second_look(scores_are_iou, looks):
     assert len(network.seen) == looks and found.scores[0] > 0.94
 
 
+def test_a_second_look_with_a_much_vaguer_mask_leaves_the_first_ones():
+    class Vague(Blobs):
+        def look(self, image):
+            outputs = super().look(image)
+            outputs["mask_logits"] *= 1 if len(self.seen) == 1 else 0.02
+            return outputs
+
+    truth = scene(500, 300, (61, 223, 112, 270))
+    found, network = detect(truth, network=Vague(), SECOND_LOOK=0.4)
+    assert len(network.seen) == 2 and np.array_equal(found.masks, detect(truth)[0].masks)
+
+
 def test_what_a_closer_look_does_not_see_is_not_counted():
     class Glimpsing(Blobs):
         def look(self, image):
