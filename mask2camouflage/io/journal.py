@@ -28,7 +28,7 @@ def _parse(texts: list[bytes]) -> list[Line]:
 
 @contextmanager
 def without_collecting() -> Iterator[None]:
-    """The garbage collector would double the time of reading a long journal, and find nothing."""
+    """The garbage collector would pass over a large record again and again, and find nothing."""
     if not gc.isenabled():  # Another thread may be about to switch it on again.
         yield
         return

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..errors import InputError
 from ..io.files import PICTURE_FOLDERS, RECORD
+from ..io.journal import without_collecting
 from ..io.leftovers import clear_leftovers
 from ..io.own_files import OwnFiles
 from ..io.result_folder import PREDICTIONS, listings
@@ -19,6 +20,7 @@ from .store import Store
 from .tables import COLUMNS, Tables
 
 
+@without_collecting()
 def _write_listings(store: Store, files: OwnFiles, pictures: Pictures) -> None:
     tables = Tables(store)
     keep_rows(store, tables.entries, store.polygons)
