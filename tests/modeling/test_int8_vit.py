@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -64,3 +66,17 @@ def test_a_trunk_that_a_user_has_hooked_is_not_turned(monkeypatch):
     trunk.net.blocks[1].register_forward_hook(lambda *_: None)
     assert_close(fast_form(trunk, "int8")(IMAGES)[0], expected, atol=1e-4, rtol=0)
     assert not is_quantised(trunk)
+
+
+def test_the_weights_do_not_depend_on_the_number_of_threads():
+    trunk = randomise(PatchTrunk("vit_small_patch14_dinov2", False, [1], tuned_blocks=1, rank=2))
+    usual, states = torch.get_num_threads(), []
+    try:
+        for threads in (1, 2, 8):
+            torch.set_num_threads(threads)
+            states.append(fast_form(copy.deepcopy(trunk), "int8").state_dict())
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(usual)
+    for state in states[1:]:
+        assert_close(state, states[0], atol=0, rtol=0)

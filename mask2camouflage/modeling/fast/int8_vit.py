@@ -22,8 +22,14 @@ def rotation(width: int) -> Tensor:
     """A random one that keeps a token's mean, and so may be done before or after a LayerNorm."""
     drawn = torch.randn(2, width, width, generator=torch.Generator().manual_seed(0))
     drawn[..., 0] = 1
-    first, second = torch.linalg.qr(drawn).Q  # Two bases that share their first axis.
-    return first @ second.T
+    # QR's last bits depend on the threads, of which torchrun leaves one, and 8 bits magnify them.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        first, second = torch.linalg.qr(drawn).Q  # Two bases that share their first axis.
+        return first @ second.T
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _is_plain(vit: Any) -> bool:
