@@ -80,3 +80,18 @@ def test_the_weights_do_not_depend_on_the_number_of_threads():
         torch.set_num_threads(usual)
     for state in states[1:]:
         assert_close(state, states[0], atol=0, rtol=0)
+
+
+class UnnormedTrunk(PatchTrunk):
+    def levels_from(self, features, images):
+        return list(self._tokens(images, self.blocks).values())
+
+
+@pytest.mark.parametrize("kind", [PatchTrunk, UnnormedTrunk])
+def test_a_users_trunk_gets_the_tokens_that_it_learned_on(kind, monkeypatch):
+    monkeypatch.setattr(precision, "computes_bfloat16", lambda _: False)
+    network = torch.nn.Sequential(kind("test_vit", False, [2], tuned_blocks=2, rank=2)).eval()
+    expected = network(IMAGES)[0]
+    found = fast_form(network, "int8")(IMAGES)[0]
+    assert (found - expected).norm() < 0.03 * expected.norm()
+    assert is_quantised(network) == (kind is PatchTrunk)

@@ -5,6 +5,7 @@ tokens are turned by a random rotation, folded into the weights, as in QuaRot (A
 2024). After a LayerNorm, each channel is then close to standard normal, whatever the photo.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -53,6 +54,15 @@ def _is_plain(vit: Any) -> bool:
     )
 
 
+def _plain_vits(parent: nn.Module) -> Iterator[Any]:
+    """None inside a user's part, which may read the tokens before they are turned back."""
+    for child in parent.children():
+        if _is_plain(child):
+            yield child
+        elif type(child).__module__.startswith("mask2camouflage."):
+            yield from _plain_vits(child)
+
+
 def _linear_of(weight: Tensor, bias: Tensor) -> Linear:
     layer = Linear(weight.shape[1], len(weight), device="meta")
     layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
@@ -94,8 +104,7 @@ def _quantise_block(block: Any, turn: Tensor, half: torch.dtype | None) -> None:
 @torch.autocast("cpu", enabled=False)
 def quantise_vits(network: nn.Module, half: torch.dtype | None) -> None:
     """In place, for each plain ViT of a `PatchTrunk` whose adapters are merged in float32."""
-    vits: list[Any] = list(filter(_is_plain, network.modules()))
-    for vit in vits:
+    for vit in list(_plain_vits(network)):
         turn, patches = rotation(vit.embed_dim), vit.patch_embed.proj
         patches.weight.copy_((turn.T @ patches.weight.flatten(1)).view(patches.weight.shape))
         for tokens in (patches.bias, vit.cls_token, vit.reg_token, vit.pos_embed):
