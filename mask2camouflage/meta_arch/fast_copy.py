@@ -13,8 +13,11 @@ from ..modeling.network import Network
 def _fingerprint(model: nn.Module) -> list[Any]:
     """Torch counts no change made through `.data`, as weight averaging's are, hence the norms."""
     tensors = [x.detach() for x in (*model.parameters(), *model.buffers()) if x.is_floating_point()]
-    norms = torch.stack([torch.linalg.vector_norm(x).float() for x in tensors]).tolist()
-    return [(x.data_ptr(), x._version, norm) for x, norm in zip(tensors, norms, strict=True)]
+    norms = torch.stack(torch._foreach_norm(tensors)).tolist()
+    versions = [(x.data_ptr(), x.is_inference() or x._version) for x in tensors]
+    attributes = (x for module in model.modules() for x in (module, *vars(module).values()))
+    settings = [x if isinstance(x, int | float | str) else id(x) for x in attributes]
+    return [norms, versions, settings]
 
 
 class FastCopy:
@@ -27,8 +30,8 @@ class FastCopy:
         return FastCopy, ()  # A copy of the model starts without one.
 
     def of(self, model: Network, precision: str) -> Network:
-        fingerprint = _fingerprint(model)
-        if self.held is None or self.held[0] != fingerprint:
-            self.held = None  # Its memory first.
-            self.held = fingerprint, fast_form(copy.deepcopy(model), precision)
-        return self.held[1]
+        fingerprint, held = _fingerprint(model), self.held  # Another thread may drop it.
+        if held is None or held[0] != fingerprint:
+            self.held = held = None  # Its memory first.
+            self.held = held = fingerprint, fast_form(copy.deepcopy(model), precision)
+        return held[1]

@@ -35,3 +35,18 @@ def test_a_users_hook_is_given_its_own_module(model):
     model.head.register_forward_hook(lambda module, *_: seen.append(module))
     foreground(model)
     assert seen == [model.head]
+
+
+def test_the_copy_follows_a_changed_setting_and_a_swapped_layer(model):
+    decoder, seen = model.head.query_decoder, [foreground(model)]
+    decoder.norm.eps = 10.0
+    seen.append(foreground(model))
+    decoder.mask_mlp[1] = torch.nn.Tanh().eval()
+    seen.append(foreground(model))
+    assert not seen[0].equal(seen[1]) and not seen[1].equal(seen[2])
+    assert seen[2].equal(foreground(copy.deepcopy(model)))
+
+
+def test_a_model_may_be_made_in_inference_mode(model):
+    with torch.inference_mode():
+        assert foreground(copy.deepcopy(model)).equal(foreground(model))
