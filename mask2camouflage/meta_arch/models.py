@@ -80,8 +80,9 @@ class Segmenter(Network):
 
     @property
     def predicts_by_copy(self) -> bool:
-        """Not if a user has hooked it: hooks expect their own module."""
-        return self.pipeline.precision != "float32" and not is_hooked(self)
+        """Not with a user's hooks or `outputs`, which may keep things on their own module."""
+        is_ours = type(self).outputs is Segmenter.outputs and not is_hooked(self)
+        return self.pipeline.precision != "float32" and is_ours
 
     def train(self, mode: bool = True) -> Self:
         self.fast_copy.held = None
@@ -118,9 +119,10 @@ class Segmenter(Network):
             for record in inputs
         ]
         photos = [self._prepared(record) for record in inputs]
-        network = (
-            self.fast_copy.of(self, self.pipeline.precision) if self.predicts_by_copy else self
-        )
+        network: Network = self
+        # A part that is left in training mode, as for Monte Carlo dropout, has no fast form.
+        if self.predicts_by_copy and not any(part.training for part in self.modules()):
+            network = self.fast_copy.of(self, self.pipeline.precision)
         detected = self.pipeline.detect(network.outputs, photos, sizes, self.threshold, self.device)
         return [
             {

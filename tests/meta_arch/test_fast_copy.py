@@ -6,6 +6,7 @@ from detectron2.modeling import build_model
 from support import PHOTO, TINY
 
 from mask2camouflage.config import detectron2_config
+from mask2camouflage.meta_arch.models import Mask2Camouflage
 
 RECORDS = [{"image": torch.from_numpy(PHOTO).permute(2, 0, 1)}]
 
@@ -50,3 +51,19 @@ def test_the_copy_follows_a_changed_setting_and_a_swapped_layer(model):
 def test_a_model_may_be_made_in_inference_mode(model):
     with torch.inference_mode():
         assert foreground(copy.deepcopy(model)).equal(foreground(model))
+
+
+def test_a_subclasss_outputs_run_on_the_model_itself(model):
+    class Keeping(Mask2Camouflage):
+        def outputs(self, images):
+            self.kept = super().outputs(images)
+            return self.kept
+
+    model.__class__ = Keeping
+    foreground(model)
+    assert "mask_logits" in model.kept
+
+
+def test_dropout_that_is_left_on_stays_on(model):
+    model.backbone.dropout.train().p = 0.5
+    assert not foreground(model).equal(foreground(model))
