@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..errors import InputError
 from ..modeling.network import Outputs
 from .boxes import Box
 from .postprocess import Postprocessor, Scored
@@ -146,4 +147,10 @@ def _rows(x: Tensor, rows: list[int]) -> Tensor:
 
 def _fetched(running: list[tuple[list[int], Scored]]) -> list[tuple[int, Scored]]:
     on_host = [(indices, scored.on_host()) for indices, scored in running]
+    # No score passes a threshold as NaN, so the photo would be reported as empty.
+    if not all(x.is_finite for _, x in on_host):
+        raise InputError(
+            "the network's outputs are not finite. Half precision may have overflowed, which "
+            "TEST.PRECISION float32 prevents; otherwise the weights are damaged"
+        )
     return [(index, x.row(row)) for indices, x in on_host for row, index in enumerate(indices)]

@@ -42,6 +42,11 @@ class Scored(NamedTuple):
     foreground: Tensor  # B x H x W
     dense: Tensor | None  # B x 1 x H x W: the logits of the network's own map, if it has one.
 
+    @property
+    def is_finite(self) -> bool:
+        """A mask's NaN reaches its quality."""
+        return bool((self.quality.sum() + self.likelihoods.sum()).isfinite())
+
     def on_host(self) -> "Scored":
         return Scored._make(None if x is None else x.cpu() for x in self)
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from support import TINY, assert_same
 
+from mask2camouflage import InputError
 from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.inference import batches
 from mask2camouflage.inference.pipeline import Pipeline
@@ -84,3 +85,14 @@ def test_scores_are_safe_from_float16s_range():
     outputs["class_logits"] = torch.zeros(1, 1, 2, dtype=torch.float16)
     scored = Postprocessor(True, False).score(outputs, (400, 400), (400, 400), (400, 400))
     assert scored.quality.item() == pytest.approx(torch.tensor(3.0).sigmoid().item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mask_logits", "class_logits"])
+def test_an_overflow_is_an_error_and_no_empty_photo(detect, name):
+    def overflowing(images):
+        outputs = brightness(images)
+        outputs[name][-1, 1, 1] = torch.nan
+        return outputs
+
+    with pytest.raises(InputError, match="not finite"):
+        detect(overflowing)
