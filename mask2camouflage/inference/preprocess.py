@@ -84,11 +84,11 @@ class Normaliser:
         self, images: Sequence[Tensor], shape: Sequence[int], device: torch.device
     ) -> Tensor:
         """A batch of RGB images in [0, 255], zero-padded, right and bottom, to `shape`."""
-        if any(image.shape != images[0].shape for image in images):
+        if len({(image.shape, image.device) for image in images}) > 1:
             batch = torch.cat([self([image], shape, device) for image in images])
         else:  # They travel at once, and as bytes.
             stacked = torch.stack([image.permute(1, 2, 0) for image in images]).to(device)
-            centre, spread = _statistics(self, device)
+            centre, spread = _statistics(self, stacked.device)  # A bare "cuda" may be any GPU.
             batch = pad_to(((stacked.float() - centre) / spread).permute(0, 3, 1, 2), shape)
         return batch.contiguous(memory_format=torch.channels_last)
 

@@ -10,6 +10,7 @@ from mask2camouflage.config import prediction_config, read_config
 from mask2camouflage.inference import batches
 from mask2camouflage.inference.pipeline import Pipeline
 from mask2camouflage.inference.postprocess import Postprocessor, Scored
+from mask2camouflage.inference.preprocess import Normaliser
 from mask2camouflage.ops.round_trips import RoundTrips
 
 SIDE = 32
@@ -96,3 +97,9 @@ def test_an_overflow_is_an_error_and_no_empty_photo(detect, name):
 
     with pytest.raises(InputError, match="not finite"):
         detect(overflowing)
+
+
+def test_a_callers_picture_on_the_device_may_share_a_batch_with_one_on_the_host():
+    image, device = torch.zeros(3, 8, 8, dtype=torch.uint8), torch.device("meta")
+    batch = Normaliser((0.0,) * 3, (1.0,) * 3)([image.to(device), image], (8, 8), device)
+    assert batch.is_meta and len(batch) == 2
