@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..aliases import Classes
+from ..config.zoo import DEFAULT_THRESHOLD
 from ..data.classes import class_mapping, class_name
 from ..data.dataset import Dataset
 from ..data.result_folders import released_by_name
 from ..errors import InputError
 from ..io import rle
 from ..io.files import read_json
-from .notes import correction_notes, threshold_notes
+from .metrics import COUNTING, MASK_AP
+from .notes import correction_notes, listing_threshold
 from .pairing import Prediction, missing, name_of, pair, pair_all
 
 Found = list[dict[str, Any]]  # One photo's COCO records.
@@ -22,18 +24,24 @@ class Detections(NamedTuple):
     by_image: dict[Any, Found]  # By the truth's image id.
     classes: Classes  # The file's, if it names them.
     notes: list[str]
+    threshold: float  # Fainter finds were left out of the file.
+
+    @property
+    def spoilt(self) -> tuple[str, ...]:
+        """The metrics that need finds which were left out."""
+        return MASK_AP * (self.threshold > 0) + COUNTING * (self.threshold > DEFAULT_THRESHOLD)
 
 
 def read_detections(
     file: Path, truth: Dataset, has_photos: bool, allow_empty: bool, classless: bool = False
 ) -> Detections:
     """With `classless`, the file's classes need not pair with the truth's."""
-    content, notes = read_json(file), []
+    content, notes, threshold = read_json(file), [], 0.0
     try:
         if isinstance(content, dict):
             groups = _pair_whole(file, content, truth, has_photos)
             names = {item["id"]: class_name(item) for item in content.get("categories") or []}
-            notes = correction_notes(content) + threshold_notes(file)
+            notes, threshold = correction_notes(content), listing_threshold(file)
         else:
             groups = _pair_list(file, content, truth, allow_empty)
             names = {
@@ -46,7 +54,7 @@ def read_detections(
             image["id"]: [_detection(file, record, image, class_ids) for record in group]
             for image, group in zip(truth.images, groups, strict=True)
         }
-        return Detections(detections, theirs, notes)
+        return Detections(detections, theirs, notes, threshold)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError) as error:

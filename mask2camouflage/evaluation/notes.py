@@ -34,15 +34,17 @@ def correction_notes(results: Mapping[str, Any]) -> list[str]:
     return [note] if checked else []
 
 
-def threshold_notes(file: Path) -> list[str]:
-    """`predict` lists only the finds from its threshold on, and AP needs the faint ones too."""
+def listing_threshold(file: Path) -> float:
+    """The score from which `predict` has listed finds in a COCO file. Any other file's is 0."""
     table = listings(file.parent).find("photos.csv") if is_result_folder(file.parent) else None
     if not table:
-        return []
+        return 0
     with (file.parent / table).open(newline="", encoding="utf-8-sig") as rows:
-        highest = max((float(row["threshold"] or 0) for row in csv.DictReader(rows)), default=0)
-    note = f"Finds under {highest:g} are not listed, which lowers AP. Run `predict --threshold 0`."
-    return [note] if highest else []
+        return max((float(row["threshold"] or 0) for row in csv.DictReader(rows)), default=0)
+
+
+def threshold_note(threshold: float, effect: str) -> str:
+    return f"Finds under {threshold:g} are not listed, {effect}. Run `predict --threshold 0`."
 
 
 def score_notes(

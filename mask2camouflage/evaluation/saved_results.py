@@ -16,8 +16,8 @@ from .charts import Curve
 from .detections import read_detections
 from .instance_scores import InstanceScores
 from .map_scores import score_maps
-from .metrics import BINARY
-from .notes import class_notes
+from .metrics import BINARY, label
+from .notes import class_notes, threshold_note
 from .resampling import on_all_photos
 from .truth import Truth
 
@@ -64,13 +64,10 @@ def _report_on_maps(folder: Path, truth: Truth) -> Report:
 
 
 def _report_on_instances(file: Path, truth: Truth, allow_empty: bool) -> Report:
-    detections, classes, notes = read_detections(file, truth.dataset, truth.has_photos, allow_empty)
+    read = read_detections(file, truth.dataset, truth.has_photos, allow_empty)
     true_classes = truth.dataset.classes()
-    notes = (
-        truth.notes(ap=True, binary=False, alarms=True) + notes + class_notes(classes, true_classes)
-    )
-    classless = is_classless(classes, true_classes)
-    scores, rows = InstanceScores(truth, detections, _INSTANCE_METRICS, classless), []
+    classless = is_classless(read.classes, true_classes)
+    scores, rows = InstanceScores(truth, read.by_image, _INSTANCE_METRICS, classless), []
     best_ious = scores.matches["all"].best_ious.tolist()
     for record, found, best in zip(truth.records, scores.detections, best_ious, strict=True):
         objects = len(record["annotations"])
@@ -84,4 +81,8 @@ def _report_on_instances(file: Path, truth: Truth, allow_empty: bool) -> Report:
         return (shown.clip(0, 1) * 255).astype(np.uint8)
 
     summary = on_all_photos(scores, len(rows), _INSTANCE_METRICS)
+    notes = truth.notes(ap=True, binary=False, alarms=True) + read.notes
+    if lowered := [label(m) for m in ("AP", "false_alarms") if m in summary and m in read.spoilt]:
+        notes.append(threshold_note(read.threshold, f"which lowers {' and '.join(lowered)}"))
+    notes += class_notes(read.classes, true_classes)
     return Report(summary, notes, truth.dataset, rows, scores.curves(), prediction)

@@ -66,7 +66,8 @@ def compare(
         for number, truth in enumerate(truths)
     ]
     if not any(scores.metrics for scores in sets):
-        raise InputError(f"these results and sets give none of the scores asked for. {_NO_MASKS}")
+        causes = " ".join([f"{_NO_MASKS}.", *_method_notes(sets)])
+        raise InputError(f"these results and sets give none of the scores asked for. {causes}")
     groups = [
         Group(
             title,
@@ -102,17 +103,23 @@ def _published_notes(rows: Sequence[PublishedRow], shown: set[tuple[str, str]]) 
     return [note] + [UNNAMED_FORMS] * bool(used & set(BINARY) - {"S", "MAE"})
 
 
+def _method_notes(sets: Sequence[SetScores]) -> list[str]:
+    places = defaultdict(list)
+    for scores in sets:
+        for name, own in scores.method_notes.items():
+            for note in own:
+                places[name, note].append(scores.truth.title)
+    return [f"{name} on {', '.join(titles)}: {note}" for (name, note), titles in places.items()]
+
+
 def _set_notes(sets: Sequence[SetScores], options: Options) -> list[str]:
-    notes, places = [], defaultdict(list)
+    notes = []
     for scores in sets:
         title = scores.truth.title
         notes += [f"{title}: {note}" for note in scores.notes]
         if not scores.metrics:
             notes.append(f"{title}: Left out, as it gives none of these scores.")
-        for name, own in scores.method_notes.items():
-            for note in own:
-                places[name, note].append(title)
-    notes += [f"{name} on {', '.join(titles)}: {note}" for (name, note), titles in places.items()]
+    notes += _method_notes(sets)
     if absent := [m for m in options.metrics if not any(m in scores.metrics for scores in sets)]:
         notes.append(f"No set gives {', '.join(map(label, absent))}. {_NO_MASKS}.")
     return notes

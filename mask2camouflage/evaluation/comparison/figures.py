@@ -14,6 +14,7 @@ from ...io import rle
 from ...io.files import portable_name
 from ...io.photos import read_photo
 from ..charts import Curve, curve_figure, new_figure
+from ..metrics import MASK_AP
 from ..truth import Truth
 from .scoring import Scored, SetScores
 
@@ -173,7 +174,7 @@ def curves(scores: SetScores) -> "Figure | None":
     for name, own in scores.methods.items():
         if own.maps and not scores.truth.empty.all():
             panels["maps"][name] = own.maps.curve
-        if own.instances and any(metric.startswith("AP") for metric in scores.metrics):
+        if own.instances and set(MASK_AP) & set(scores.metrics) - set(own.withheld):
             for title, curve in own.instances.curves().items():
                 panels.get(title, {})[name] = curve
     shown = {f"{scores.truth.heading}: {title}": own for title, own in panels.items() if own}

@@ -11,8 +11,8 @@ from ...data.classes import is_classless
 from ..detections import Detections, read_detections
 from ..instance_scores import InstanceScores
 from ..map_scores import MapScores, score_maps
-from ..metrics import BINARY, MASK_AP
-from ..notes import class_notes
+from ..metrics import BINARY, MASK_AP, label
+from ..notes import class_notes, threshold_note
 from ..resampling import on_all_photos
 from ..truth import Truth
 from .bootstrap import FEWEST_PHOTOS, Interval, interval, resampled
@@ -55,8 +55,10 @@ def pair_with(truth: Truth, saved: Saved, options: Options) -> Paired:
 class Scored:
     maps: MapScores | None = None
     instances: InstanceScores | None = None
+    withheld: Collection[str] = ()  # Beside other methods' scores, these would mislead.
 
     def on(self, counts: np.ndarray, metrics: Collection[str]) -> dict[str, np.ndarray]:
+        metrics = [metric for metric in metrics if metric not in self.withheld]
         parts = (part.on(counts, metrics) for part in (self.maps, self.instances) if part)
         return {name: values for part in parts for name, values in part.items()}
 
@@ -86,6 +88,9 @@ class SetScores:
 
         wanted = options.metrics or self._usual_metrics()
         photos = len(truth.records)
+        for name, file in files.items():
+            spoilt = [metric for metric in wanted if metric in file.spoilt]
+            self.methods[name].withheld = list(on_all_photos(self.methods[name], photos, spoilt))
         defined = {m for own in self.methods.values() for m in on_all_photos(own, photos, wanted)}
         self.metrics = [metric for metric in wanted if metric in defined]
 
@@ -102,6 +107,12 @@ class SetScores:
             for name, file in files.items()
             if defined - set(BINARY)
         } | {name: ["No results."] for name, own in paired.items() if not any(own)}
+        for name, file in files.items():
+            if withheld := self.methods[name].withheld:
+                effect = f"so it gets no {', '.join(map(label, withheld))}"
+                self.method_notes.setdefault(name, []).append(
+                    threshold_note(file.threshold, effect)
+                )
 
     def _usual_metrics(self) -> Sequence[str]:
         """AP against binary masks misleads, so it is shown only where a method has nothing else."""

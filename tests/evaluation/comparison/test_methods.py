@@ -156,10 +156,21 @@ def test_a_photo_that_the_model_cannot_read_is_an_error(moths, monkeypatch, caps
         printed(capsys, "dinov2_small", *moths)
 
 
-def test_a_result_folder_says_that_its_threshold_lowers_ap(moths, capsys):
-    run_job(Path("out"), Path("moths/images"), Path("plants"))
-    text = printed(capsys, "out", *moths)
-    assert "50.5" in text and "out on moths, plants: Finds under 0.5 are not listed" in text
+def test_a_result_folders_threshold_never_passes_for_a_worse_model(moths, capsys):
+    for name, threshold in {"whole": 0, "usual": 0.5, "strict": 0.85}.items():
+        run_job(Path(name), Path("moths/images"), Path("plants"), threshold=threshold)
+    table = rows(capsys, "whole", "usual", "strict", *moths)
+    columns = ("moths AP", "moths MAE", "plants false_alarms")
+    assert [[row[column] for column in columns] for row in table.values()] == [
+        ["100.0", "0.000", "50.0"],
+        ["", "0.000", "50.0"],
+        ["", "0.000", ""],
+    ]
+    text = printed(capsys, "usual", "strict", *moths)
+    assert "usual on moths: Finds under 0.5 are not listed, so it gets no AP, AP50" in text
+    assert "strict on plants: Finds under 0.85 are not listed, so it gets no false alarms" in text
+    with pytest.raises(SystemExit, match="predict --threshold 0"):
+        printed(capsys, "usual", *moths, "--metrics", "AP")
 
 
 def test_a_run_folder_gives_the_trainers_scores(overfitted, scenes, capsys):
