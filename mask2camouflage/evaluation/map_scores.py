@@ -24,7 +24,9 @@ class MapScores:
         self.truth, self.files = truth, dict(zip(truth.outlined, files, strict=True))
         columns = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
         self.curve = columns.pop("recall").mean(0), columns.pop("precision").mean(0)
-        self.alarms, self.columns = columns.pop("alarm"), columns
+        peaks, self.columns = columns.pop("peak"), columns
+        full = 1 if peaks.max() == 1 else LEVELS - 1  # Some methods save masks of 0 and 1.
+        self.alarms = peaks >= DEFAULT_THRESHOLD * full
 
     def on(self, counts: np.ndarray, metrics: Collection[str]) -> dict[str, np.ndarray]:
         counts, values = counts[:, self.truth.outlined].astype(float), {}
@@ -50,7 +52,7 @@ def score_maps(truth: Truth, methods: Sequence[Sequence[Path]]) -> list[MapScore
         scorer = MapScorer(rle.decode(foreground_of(record, record["annotations"])))
         for file in files:
             levels = read_map(file, record["height"], record["width"])
-            rows.append(scorer(levels).sums | {"alarm": levels.max() >= DEFAULT_THRESHOLD * LEVELS})
+            rows.append(scorer(levels).sums | {"peak": levels.max()})
         return rows
 
     tasks = list(zip(truth.outlined, *methods, strict=True)) if methods else []

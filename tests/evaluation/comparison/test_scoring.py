@@ -170,3 +170,11 @@ def test_cocos_sizes(capsys):
     finds(Path("M.json"), {"a": None, "b": large})
     row = rows(capsys, "M.json", "--truth", "moths", "--metrics", "APs", "APm", "APl")["M"]
     assert (row["moths APs"], row["moths APm"]) == ("0.0", "100.0") and "moths APl" not in row
+
+
+def test_masks_of_0_and_1_raise_false_alarms(capsys):
+    mask_set(Path("moths"), {"a": FIRST, "b": NOTHING, "c": NOTHING})
+    ones = {"a": FIRST.astype(np.uint8), "b": FIRST.astype(np.uint8), "c": NOTHING}
+    maps(Path("ones"), ones), maps(Path("faint"), ones | {"a": FIRST})
+    table = rows(capsys, "ones", "faint", "--truth", "moths")
+    assert [row["moths false_alarms"] for row in table.values()] == ["50.0", "0.0"]
