@@ -13,6 +13,7 @@ from ..data.result_folders import released_by_name
 from ..errors import InputError
 from ..io import rle
 from ..io.files import read_json
+from ..io.photos import PHOTO_SUFFIXES
 from .metrics import COUNTING, MASK_AP
 from .notes import correction_notes, listing_threshold
 from .pairing import Prediction, missing, name_of, pair, pair_all
@@ -95,7 +96,11 @@ def _pair_list(file: Path, records: Found, truth: Dataset, allow_empty: bool) ->
     elif truth.own_ids and set(groups) <= {str(image["id"]) for image in truth.images}:
         paired = [groups.get(str(image["id"])) for image in truth.images]
     elif not all(key.isdecimal() for key in groups):  # Some tools put the name there.
-        paired = pair(truth.images, [Prediction(*entry) for entry in groups.items()], file, False)
+        named = {
+            name_of(key) if Path(key).suffix.lower() in PHOTO_SUFFIXES else key: group
+            for key, group in groups.items()
+        }
+        paired = pair(truth.images, [Prediction(*entry) for entry in named.items()], file, False)
     elif truth.own_ids:
         unknown = set(groups) - {str(image["id"]) for image in truth.images}
         raise InputError(f"{file}: has image ids that the truth lacks, such as {min(unknown)}")

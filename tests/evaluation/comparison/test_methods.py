@@ -9,6 +9,7 @@ from drawn import FIRST, SECOND, mask_set, write
 from support import TINY, StandIn, run_job, save, staged, train_net
 
 from mask2camouflage.commands import compare
+from mask2camouflage.io import rle
 
 CAMO, FISH = {"a": FIRST, "b": FIRST}, {"a": SECOND, "c": SECOND}
 TRUTH = ("--truth", "TestDataset/CAMO", "Fish/test")
@@ -181,3 +182,13 @@ def test_a_run_folder_gives_the_trainers_scores(overfitted, scenes, capsys):
     table = rows(capsys, *given, "--truth", scenes)
     assert {row["scenes AP"] for row in table.values()} == {f"{scores['segm']['AP']:.1f}"}
     assert float(table["run"]["scenes S"]) == pytest.approx(scores["binary"]["S"], abs=1e-3)
+
+
+def bare_list(file, *ids):
+    found = {"category_id": 1, "score": 0.9, "segmentation": rle.encode(FIRST)}
+    return write(Path(file), [found | {"image_id": key} for key in ids])
+
+
+def test_an_image_id_may_be_a_name_with_its_suffix(capsys):
+    bare_list("M.json", "a.JPG", "b")
+    assert rows(capsys, "M.json", *TRUTH[:2], "--allow-empty")["M"]["CAMO sample AP"] == "100.0"
