@@ -26,6 +26,7 @@ class Detections(NamedTuple):
     classes: Classes  # The file's, if it names them.
     notes: list[str]
     threshold: float  # Fainter finds were left out of the file.
+    by_id: bool  # Nothing but numbers ties it to these photos.
 
     @property
     def spoilt(self) -> tuple[str, ...]:
@@ -40,11 +41,11 @@ def read_detections(
     content, notes, threshold = read_json(file), [], 0.0
     try:
         if isinstance(content, dict):
-            groups = _pair_whole(file, content, truth, has_photos)
+            groups, by_id = _pair_whole(file, content, truth, has_photos), False
             names = {item["id"]: class_name(item) for item in content.get("categories") or []}
             notes, threshold = correction_notes(content), listing_threshold(file)
         else:
-            groups = _pair_list(file, content, truth, allow_empty)
+            groups, by_id = _pair_list(file, content, truth, allow_empty)
             names = {
                 item["category_id"]: item["category"] for item in content if "category" in item
             }
@@ -55,7 +56,7 @@ def read_detections(
             image["id"]: [_detection(file, record, image, class_ids) for record in group]
             for image, group in zip(truth.images, groups, strict=True)
         }
-        return Detections(detections, theirs, notes, threshold)
+        return Detections(detections, theirs, notes, threshold, by_id)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError) as error:
@@ -87,14 +88,19 @@ def _pair_whole(
     return pair_all(truth.images, predictions, file, has_photos)
 
 
-def _pair_list(file: Path, records: Found, truth: Dataset, allow_empty: bool) -> list[Found]:
-    """A bare list pairs by name if it has names, and by id only if the truth's files give ids."""
-    groups = _grouped(records, "image_id")
+def _pair_list(
+    file: Path, records: Found, truth: Dataset, allow_empty: bool
+) -> tuple[list[Found], bool]:
+    """A bare list pairs by name if it has names, and by id only if the truth's files give ids.
+
+    Also returns whether it paired by id.
+    """
+    groups, by_id = _grouped(records, "image_id"), False
     if all(record.get("file_name") for record in records):
         named = {name_of(name): group for name, group in _grouped(records, "file_name").items()}
         paired = pair(truth.images, [Prediction(*entry) for entry in named.items()], file, False)
     elif truth.own_ids and set(groups) <= {str(image["id"]) for image in truth.images}:
-        paired = [groups.get(str(image["id"])) for image in truth.images]
+        paired, by_id = [groups.get(str(image["id"])) for image in truth.images], True
     elif not all(key.isdecimal() for key in groups):  # Some tools put the name there.
         named = {
             name_of(key) if Path(key).suffix.lower() in PHOTO_SUFFIXES else key: group
@@ -105,7 +111,7 @@ def _pair_list(file: Path, records: Found, truth: Dataset, allow_empty: bool) ->
         unknown = set(groups) - {str(image["id"]) for image in truth.images}
         raise InputError(f"{file}: has image ids that the truth lacks, such as {min(unknown)}")
     elif len(truth.images) == len(groups) == 1:
-        paired = list(groups.values())
+        paired, by_id = list(groups.values()), True
     else:
         raise InputError(
             f"{file}: knows photos only by image id, but this truth has no ids to pair them with. "
@@ -117,7 +123,7 @@ def _pair_list(file: Path, records: Found, truth: Dataset, allow_empty: bool) ->
     if absent and (not allow_empty or (records and not any(paired))):
         hint = ". If the method found nothing there, add --allow-empty" * (not allow_empty)
         raise missing(file, absent, len(truth.images), hint)
-    return [group or [] for group in paired]
+    return [group or [] for group in paired], by_id
 
 
 def _class_ids(file: Path, used: set[Any], theirs: Classes, truth: Dataset) -> dict[Any, int]:

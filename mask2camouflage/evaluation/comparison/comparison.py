@@ -10,7 +10,7 @@ from ..truth import Truth
 from .groups import group_notes, groups_of
 from .methods import Method, Saved, refuse_repeats, split_name
 from .published import PUBLISHED, UNNAMED_FORMS, PublishedRow
-from .scoring import Estimate, Options, SetScores, pair_with
+from .scoring import Estimate, Options, SetScores, pair_all_sets
 
 RunModel = Callable[[Method, Sequence[Truth]], list[Saved]]
 _NO_MASKS = "S and the other binary metrics need maps; AP and counts need instances"
@@ -58,9 +58,7 @@ def compare(
     paired = {}
     for method in sorted(methods, key=lambda method: not method.results):
         results = method.results or run_model(method, truths)
-        paired[method.name] = [
-            pair_with(truth, saved, options) for truth, saved in zip(truths, results, strict=True)
-        ]
+        paired[method.name] = pair_all_sets(truths, results, options)
     sets = [
         SetScores(truth, {name: paired[name][number] for name in names}, options)
         for number, truth in enumerate(truths)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.classes import is_classless
+from ...errors import InputError
 from ..detections import Detections, read_detections
 from ..instance_scores import InstanceScores
 from ..map_scores import MapScores, score_maps
@@ -39,7 +40,25 @@ class Paired(NamedTuple):
     instances: Detections | None
 
 
-def pair_with(truth: Truth, saved: Saved, options: Options) -> Paired:
+def pair_all_sets(
+    truths: Sequence[Truth], results: Sequence[Saved], options: Options
+) -> list[Paired]:
+    """Most COCO files number their photos from 1, so a list may fit a set that it is not for."""
+    paired, meant = [], dict[tuple[Path | None, object], Path]()
+    for truth, saved in zip(truths, results, strict=True):
+        paired.append(own := _pair_with(truth, saved, options))
+        if own.instances and own.instances.by_id:
+            for record, photo in zip(truth.records, truth.photos, strict=True):
+                other = meant.setdefault((saved.instances, record["id"]), photo)
+                if other.stem != photo.stem:
+                    raise InputError(
+                        f"{saved.instances}: ids do not tell whether a result is for {photo} or "
+                        f"for {other}; keep each set's results under its name"
+                    )
+    return paired
+
+
+def _pair_with(truth: Truth, saved: Saved, options: Options) -> Paired:
     maps = instances = None
     if saved.instances:
         instances = read_detections(

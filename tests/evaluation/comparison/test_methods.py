@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from compared import WRONG, WRONG_MAE, finds, maps, printed, rows
-from drawn import FIRST, SECOND, mask_set, write
+from drawn import FIRST, SECOND, coco, mask_set, photo, write
 from support import TINY, StandIn, run_job, save, staged, train_net
 
 from mask2camouflage.commands import compare
@@ -192,3 +192,13 @@ def bare_list(file, *ids):
 def test_an_image_id_may_be_a_name_with_its_suffix(capsys):
     bare_list("M.json", "a.JPG", "b")
     assert rows(capsys, "M.json", *TRUTH[:2], "--allow-empty")["M"]["CAMO sample AP"] == "100.0"
+
+
+def test_one_list_of_ids_is_not_scored_on_two_sets(capsys):
+    for site, name in {"north": "x.jpg", "south": "y.jpg"}.items():
+        photo(Path(site, name)), write(Path(site, "labels.json"), coco([name], [{}]))
+    bare_list("M.json", 1)
+    with pytest.raises(SystemExit, match="ids do not tell whether"):
+        printed(capsys, "M.json", "--truth", "north", "south")
+    row = rows(capsys, "M.json", "--truth", "north", "again=north/labels.json")["M"]
+    assert row["north AP"] == row["again AP"] == "100.0"
