@@ -1,6 +1,7 @@
 """The scores' names, and how papers print them. The command line reads this without NumPy."""
 
 BINARY = ("S", "wF", "MAE", "adpE", "meanE", "maxE", "adpF", "meanF", "maxF")
+F_MEASURES = ("wF", "adpF", "meanF", "maxF")  # Without an object they are 0, whatever the map.
 MASK_AP = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 COUNTING = ("right_count", "nothing_found", "false_alarms")
 METRICS = MASK_AP + BINARY + COUNTING

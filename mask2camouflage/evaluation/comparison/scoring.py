@@ -12,7 +12,7 @@ from ...errors import InputError
 from ..detections import Detections, read_detections
 from ..instance_scores import InstanceScores
 from ..map_scores import MapScores, score_maps
-from ..metrics import BINARY, MASK_AP, label
+from ..metrics import BINARY, F_MEASURES, MASK_AP, label
 from ..notes import class_notes, threshold_note
 from ..resampling import on_all_photos
 from ..truth import Truth
@@ -21,6 +21,9 @@ from .methods import Saved
 
 # The columns of the two papers, and the weighted F that most others have.
 _USUAL = ("AP", "AP50", "AP75", "S", "wF", "maxE", "meanF", "MAE", "false_alarms")
+_F_WITHOUT_OBJECTS = (
+    "As in PySODMetrics, an object-free photo counts as 0 in every F, whatever its map."
+)
 _MAP_ALARMS = "A method with only maps raises a false alarm where any pixel reaches 0.5."
 
 
@@ -119,6 +122,8 @@ class SetScores:
             self.notes.append(
                 "AP takes all classes as one" + ", as not every method has classes" * lacking + "."
             )
+        if defined & set(F_MEASURES) and truth.empty.any():
+            self.notes.append(_F_WITHOUT_OBJECTS)
         if "false_alarms" in defined and maps.keys() - files.keys():
             self.notes.append(_MAP_ALARMS)
         self.method_notes = {
@@ -144,17 +149,20 @@ class SetScores:
         """The photos that tell about a metric."""
         if metric == "false_alarms":
             return self.truth.empty
-        return np.ones_like(self.truth.empty) if metric in BINARY else ~self.truth.empty
+        if metric in BINARY and metric not in F_MEASURES:
+            return np.ones_like(self.truth.empty)
+        return ~self.truth.empty
 
     def estimates(self, photos: np.ndarray) -> dict[tuple[str, str], Estimate]:
         """By method and metric, on the `photos` that are marked."""
+        telling = {m: int((photos & self._resting_on(m)).sum()) for m in self.metrics}
         values = {
             (name, metric): float(value)
             for name, scores in self.methods.items()
             for metric, (value,) in scores.on(photos[None].astype(int), self.metrics).items()
-            if not np.isnan(value)
+            if telling[metric] and not np.isnan(value)
         }
-        enough = [m for m in self.metrics if (photos & self._resting_on(m)).sum() >= FEWEST_PHOTOS]
+        enough = [metric for metric in self.metrics if telling[metric] >= FEWEST_PHOTOS]
         count = self.options.resamples
         draws = resampled(self.methods, photos, enough, count) if enough and count else {}
         order, estimates = [self.options.baseline, *self.methods], {}

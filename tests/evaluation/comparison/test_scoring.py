@@ -178,3 +178,13 @@ def test_masks_of_0_and_1_raise_false_alarms(capsys):
     maps(Path("ones"), ones), maps(Path("faint"), ones | {"a": FIRST})
     table = rows(capsys, "ones", "faint", "--truth", "moths")
     assert [row["moths false_alarms"] for row in table.values()] == ["50.0", "0.0"]
+
+
+def test_photos_with_no_object_have_no_f_of_their_own(capsys):
+    truth = {"a": FIRST, "b": NOTHING}
+    mask_set(Path("moths"), truth), maps(Path("M"), truth)
+    given = ("M", "--truth", "moths", "--by", "size")
+    table = rows(capsys, *given)
+    assert [row["moths wF"] for row in table.values()] == ["0.500", "1.000", ""]
+    assert table["no object", "M"]["moths S"] == "1.000"
+    assert "counts as 0 in every F" in printed(capsys, *given)
