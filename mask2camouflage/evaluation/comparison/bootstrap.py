@@ -9,6 +9,7 @@ from ..cores import on_all_cores
 from ..resampling import Scores
 
 CONFIDENCE = 95
+_TAIL = (100 - CONFIDENCE) / 2
 FEWEST_PHOTOS = 10  # Draws from fewer vary far less than new photos would.
 _AT_ONCE = 50  # Draws, which each take a number for every photo.
 
@@ -47,5 +48,14 @@ def resampled(
 
 def interval(values: np.ndarray) -> Interval | None:
     """The middle of the draws on which the score is defined."""
-    defined, tail = values[~np.isnan(values)], (100 - CONFIDENCE) / 2
-    return Interval(*np.percentile(defined, [tail, 100 - tail]).tolist()) if len(defined) else None
+    defined = values[~np.isnan(values)]
+    return (
+        Interval(*np.percentile(defined, [_TAIL, 100 - _TAIL]).tolist()) if len(defined) else None
+    )
+
+
+def share_interval(drawn: Interval | None, photos: int) -> Interval | None:
+    """If none or all of the photos count, so do they in every draw. Clopper and Pearson's then."""
+    reach = 100 * (1 - (_TAIL / 100) ** (1 / photos))
+    exact = {Interval(0, 0): Interval(0, reach), Interval(100, 100): Interval(100 - reach, 100)}
+    return exact.get(drawn, drawn) if drawn else None

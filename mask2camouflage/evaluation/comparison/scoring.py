@@ -12,11 +12,11 @@ from ...errors import InputError
 from ..detections import Detections, read_detections
 from ..instance_scores import InstanceScores
 from ..map_scores import MapScores, score_maps
-from ..metrics import BINARY, F_MEASURES, MASK_AP, label
+from ..metrics import BINARY, COUNTING, F_MEASURES, MASK_AP, label
 from ..notes import class_notes, threshold_note
 from ..resampling import on_all_photos
 from ..truth import Truth
-from .bootstrap import FEWEST_PHOTOS, Interval, interval, resampled
+from .bootstrap import FEWEST_PHOTOS, Interval, interval, resampled, share_interval
 from .methods import Saved
 
 # The columns of the two papers, and the weighted F that most others have.
@@ -149,6 +149,8 @@ class SetScores:
         """The photos that tell about a metric."""
         if metric == "false_alarms":
             return self.truth.empty
+        if metric == "right_count":
+            return self.truth.counted & ~self.truth.empty
         if metric in BINARY and metric not in F_MEASURES:
             return np.ones_like(self.truth.empty)
         return ~self.truth.empty
@@ -169,7 +171,10 @@ class SetScores:
         for (name, metric), value in values.items():
             base = next((other, metric) for other in order if other and (other, metric) in values)
             own = draws.get((name, metric))
-            estimate = Estimate(value, None if own is None else interval(own))
+            spread = None if own is None else interval(own)
+            if metric in COUNTING:
+                spread = share_interval(spread, telling[metric])
+            estimate = Estimate(value, spread)
             if base[0] != name:
                 spread = None if own is None else interval(own - draws[base])
                 estimate = estimate._replace(gain=value - values[base], gain_interval=spread)

@@ -188,3 +188,13 @@ def test_photos_with_no_object_have_no_f_of_their_own(capsys):
     assert [row["moths wF"] for row in table.values()] == ["0.500", "1.000", ""]
     assert table["no object", "M"]["moths S"] == "1.000"
     assert "counts as 0 in every F" in printed(capsys, *given)
+
+
+def test_no_alarm_in_a_few_photos_is_no_proof_of_none(capsys):
+    mask_set(Path("moths"), numbered(12, NOTHING) | {"a": FIRST})
+    finds(Path("never.json"), numbered(12, None) | {"a": FIRST})
+    finds(Path("always.json"), numbered(12) | {"a": FIRST})
+    table = rows(capsys, "never.json", "always.json", "--truth", "moths", "--resamples", 50)
+    for row, alarms in zip(table.values(), (0, 12), strict=True):
+        ends = [float(row[f"moths false_alarms {end}"]) / 100 for end in ("low", "high")]
+        assert ends == pytest.approx(tuple(stats.binomtest(alarms, 12).proportion_ci()), abs=5e-4)
