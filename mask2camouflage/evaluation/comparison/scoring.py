@@ -63,6 +63,11 @@ def pair_all_sets(
 
 def _pair_with(truth: Truth, saved: Saved, options: Options) -> Paired:
     maps = instances = None
+    if all(saved) and (wanted := set(options.metrics)):  # Read only the kind that is asked about.
+        if wanted <= set(BINARY):
+            saved = Saved(maps=saved.maps)
+        elif not wanted & set(BINARY):
+            saved = Saved(instances=saved.instances)
     if saved.instances:
         instances = read_detections(
             saved.instances, truth.dataset, truth.has_photos, options.allow_empty, options.classless

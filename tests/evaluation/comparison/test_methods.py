@@ -202,3 +202,10 @@ def test_one_list_of_ids_is_not_scored_on_two_sets(capsys):
         printed(capsys, "M.json", "--truth", "north", "south")
     row = rows(capsys, "M.json", "--truth", "north", "again=north/labels.json")["M"]
     assert row["north AP"] == row["again AP"] == "100.0"
+
+
+def test_results_that_no_column_needs_are_not_read(capsys):
+    maps(Path("M/CAMO"), {"a": FIRST}), finds(Path("M/CAMO.json"), CAMO)
+    maps(Path("N/CAMO"), CAMO), bare_list("N/CAMO.json", 7, 8)
+    assert rows(capsys, "M", *TRUTH[:2], "--metrics", "AP")["M"]["CAMO sample AP"] == "100.0"
+    assert rows(capsys, "N", *TRUTH[:2], "--metrics", "S")["N"]["CAMO sample S"] == "1.000"
