@@ -20,6 +20,7 @@ from ..truth import Truth
 
 SET = "{set}"  # In a path, it stands for each set's name.
 _DETECTRON2_FOLDER = "inference"
+_MAC_FOLDER = "__MACOSX"
 # Names that say nothing of the method, so that the folder above names the row.
 _UNTELLING = {
     *(_DETECTRON2_FOLDER, "coco_instances_results", "predictions", "foreground"),
@@ -136,16 +137,27 @@ def _at_pattern(pattern: str, truth: Truth) -> Saved:
 
 def _in_folder(folder: Path, truths: Sequence[Truth]) -> list[Saved]:
     """In entries that are named after the sets, or else in the folder itself."""
+    named = _by_set(folder, truths)
+    return named or _shared_out(folder, [_at(folder, truth) for truth in truths], truths)
+
+
+def _by_set(folder: Path, truths: Sequence[Truth]) -> list[Saved] | None:
+    if is_result_folder(folder):
+        return None
     entries = [
         entry
         for place in (folder, folder / _DETECTRON2_FOLDER)
         for entry in sorted(place.glob("[!.]*"))
         if entry.is_dir() or entry.suffix.lower() == ".json"
     ]
-    named = [] if is_result_folder(folder) else [_among(entries, truth) for truth in truths]
-    if any(map(any, named)):
+    if any(map(any, named := [_among(entries, truth) for truth in truths])):
         return named
-    return _shared_out(folder, [_at(folder, truth) for truth in truths], truths)
+    # An unpacked archive often wraps them in a folder or two.
+    inner = [entry for entry in entries if entry.name != _MAC_FOLDER]
+    wrapped = len(inner) == 1 and inner[0].is_dir() and not inner[0].is_symlink()
+    if wrapped and not visible_files(folder, PHOTO_SUFFIXES, recursive=False):
+        return _by_set(inner[0], truths)
+    return None
 
 
 def _shared_out(path: Path, results: list[Saved], truths: Sequence[Truth]) -> list[Saved]:

@@ -28,12 +28,13 @@ def sets(tmp_path, monkeypatch):
         ("M/CAMO", "M/Fish", "M"),
         ("M/TE-CAMO", "M/fish/test", "M"),
         ("M/camo_test", "M/M_Fish", "M"),
+        ("M/M/results/CAMO", "M/M/results/Fish", "M"),
         ("CAMO_out/M/png", "fish_out/M/png", "M={set}_out/M/png"),
     ],
 )
 def test_maps_in_a_folder_for_each_set(camo, fish, given, capsys):
     maps(Path(camo), CAMO), maps(Path(fish), FISH)
-    maps(Path("M/TR-CAMO"), FISH)
+    maps(Path(camo).with_name("TR-CAMO"), FISH)
     row = rows(capsys, given, *TRUTH)["M"]
     assert (row["CAMO sample MAE"], row["Fish MAE"]) == ("0.000", "0.000")
     assert "Fish AP" not in row
