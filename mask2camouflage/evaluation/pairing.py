@@ -85,6 +85,13 @@ def _closest(name: str, predictions: list[Prediction]) -> list[Prediction]:
     return [prediction for prediction in predictions if agreement(prediction) == best]
 
 
+def _subfolder_hint(photo: Path, predictions: Sequence[Prediction]) -> str:
+    stem = PurePosixPath(name_of(photo)).name
+    names = sorted(p.name for p in predictions if p.name.endswith(f"/{stem}"))
+    hint = f". It has {' and '.join(names[:3])}, but subfolders count: name the one that is meant"
+    return hint * bool(names)
+
+
 def pair_all(
     images: Sequence[dict[str, Any]],
     predictions: Sequence[Prediction],
@@ -96,5 +103,6 @@ def pair_all(
     if absent := [Path(image["file_name"]) for image, value in rows if value is None]:
         hint = ". Only results for the very same files count; to pair by name, give the mask folder"
         by_content = has_photos and any(prediction.knows_photo for prediction in predictions)
-        raise missing(source, absent, len(images), hint * by_content)
+        hint = hint if by_content else _subfolder_hint(absent[0], predictions)
+        raise missing(source, absent, len(images), hint)
     return paired

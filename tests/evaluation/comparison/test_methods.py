@@ -210,3 +210,9 @@ def test_results_that_no_column_needs_are_not_read(capsys):
     maps(Path("N/CAMO"), CAMO), bare_list("N/CAMO.json", 7, 8)
     assert rows(capsys, "M", *TRUTH[:2], "--metrics", "AP")["M"]["CAMO sample AP"] == "100.0"
     assert rows(capsys, "N", *TRUTH[:2], "--metrics", "S")["N"]["CAMO sample S"] == "1.000"
+
+
+def test_maps_in_a_further_folder_are_pointed_out(capsys):
+    maps(Path("M/CAMO/mask"), CAMO), maps(Path("M/CAMO/edge"), CAMO)
+    with pytest.raises(SystemExit, match="It has edge/a and mask/a"):
+        printed(capsys, "M", *TRUTH)
