@@ -207,8 +207,7 @@ def _only(rivals: list[Path], truth: Truth) -> Path:
 def _at(path: Path, truth: Truth) -> Saved:
     """What a file or folder holds for this set."""
     if path.is_file():
-        # One with the set's very name is read whatever it holds, so that a fault is reported.
-        meant = _rank(path, truth) == SAME or _holds_detections(path)
+        meant = _holds_detections(path, or_faulty=_rank(path, truth) == SAME)
         return Saved(instances=path) if meant else Saved()
     if is_result_folder(path):
         return Saved.by_predict(path)
@@ -224,7 +223,9 @@ def _at(path: Path, truth: Truth) -> Saved:
     return Saved(path if has_maps or named_so else None, _only(files, truth) if files else None)
 
 
-def _holds_detections(file: Path) -> bool:
-    """Unlike a file of metrics, of boxes or of truth."""
+def _holds_detections(file: Path, or_faulty: bool = False) -> bool:
+    """Unlike a file of metrics, of boxes or of truth. A faulty one is read so as to be reported."""
     content = file.read_bytes().replace(b"\0", b"")  # Windows's shell writes UTF-16.
+    if or_faulty and (b'"image_id"' in content or not content.strip()):
+        return True
     return content.strip() == b"[]" or (b'"segmentation"' in content and b'"score"' in content)

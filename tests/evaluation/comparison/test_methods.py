@@ -216,3 +216,8 @@ def test_maps_in_a_further_folder_are_pointed_out(capsys):
     maps(Path("M/CAMO/mask"), CAMO), maps(Path("M/CAMO/edge"), CAMO)
     with pytest.raises(SystemExit, match="It has edge/a and mask/a"):
         printed(capsys, "M", *TRUTH)
+
+
+def test_a_file_of_metrics_may_have_the_sets_name(capsys):
+    maps(Path("M/CAMO"), CAMO), write(Path("M/CAMO.json"), {"Smeasure": 0.9})
+    assert rows(capsys, "M", *TRUTH)["M"]["CAMO sample S"] == "1.000"
