@@ -20,6 +20,7 @@ from ..truth import Truth
 
 SET = "{set}"  # In a path, it stands for each set's name.
 _DETECTRON2_FOLDER = "inference"
+_CONFIGS = (".yaml", ".yml")
 _MAC_FOLDER = "__MACOSX"
 # Names that say nothing of the method, so that the folder above names the row.
 _UNTELLING = {
@@ -86,7 +87,9 @@ def _names_for(given: str, truths: Sequence[Truth]) -> list[str]:
     parts = [part.replace(SET, "").strip("_-. ") if SET in part else part for part in parts]
     titles = {name.casefold() for truth in truths for name in (truth.title, truth.name.title)}
     telling = [part for part in parts if part and part.casefold() not in _UNTELLING | titles]
-    return ["/".join(telling[start:]) for start in reversed(range(len(telling)))] or [given]
+    ends = ["/".join(telling[start:]) for start in reversed(range(len(telling)))]
+    # The last tells apart a run's best and final weights.
+    return [*ends, f"{ends[0]}/{parts[-1]}"] if ends else [given]
 
 
 def _exists(given: str) -> bool:
@@ -116,6 +119,13 @@ def _method(name: str, given: str, truths: Sequence[Truth]) -> Method:
 
 def _model(name: str, given: str) -> Method:
     """A mistyped name is refused now, not after the other models have run."""
+    if Path(given).expanduser().is_file() and not (
+        has_model_suffix(given) or given.endswith(_CONFIGS)
+    ):
+        raise InputError(
+            f"{given}: is neither COCO results (.json) nor a model. For maps, name their folder; "
+            "an archive must be unpacked first"
+        )
     if _exists(given) or is_address(given) or given.startswith(SCHEME):
         return Method(name, given)
     config, _, weights = given.partition("+")

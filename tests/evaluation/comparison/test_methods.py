@@ -9,6 +9,7 @@ from drawn import FIRST, SECOND, coco, mask_set, photo, write
 from support import TINY, StandIn, run_job, save, staged, train_net
 
 from mask2camouflage.commands import compare
+from mask2camouflage.evaluation.comparison.methods import find_methods
 from mask2camouflage.io import rle
 
 CAMO, FISH = {"a": FIRST, "b": FIRST}, {"a": SECOND, "c": SECOND}
@@ -99,6 +100,7 @@ def test_a_missing_photo_is_an_error(capsys):
         (["M", "M"], "2 methods are called M"),
         (["M", "results/SINte"], "SINte: no such file or model"),
         (["M", "gone.json"], r"gone\.json: no such file$"),
+        (["M/CAMO/a.png"], "For maps, name their folder"),
         (["R50+gone.pth"], r"nor is there gone\.pth"),
         (["M", "--baseline", "N"], "choose from M"),
         (["M", "--metrics", "AP"], "AP and counts need instances"),
@@ -221,3 +223,8 @@ def test_maps_in_a_further_folder_are_pointed_out(capsys):
 def test_a_file_of_metrics_may_have_the_sets_name(capsys):
     maps(Path("M/CAMO"), CAMO), write(Path("M/CAMO.json"), {"Smeasure": 0.9})
     assert rows(capsys, "M", *TRUTH)["M"]["CAMO sample S"] == "1.000"
+
+
+def test_two_checkpoints_of_a_run_get_a_name_each():
+    given = [str(write(Path(f"run/model_{kind}.pth"), "")) for kind in ("best", "final")]
+    assert [m.name for m in find_methods(given, [])] == ["run/model_best", "run/model_final"]
