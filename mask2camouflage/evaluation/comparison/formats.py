@@ -32,6 +32,16 @@ _LATEX_SPECIAL = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "*": "{*}",
     "(": "{(}",
 }
+# pdfLaTeX stops at these signs, which the names of ablations often hold.
+_MATH_SIGNS = "αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞∗−✓"  # noqa: RUF001
+_MATH_COMMANDS = r"""
+    \alpha \beta \gamma \delta \varepsilon \epsilon \zeta \eta \theta \iota \kappa \lambda \mu \nu
+    \xi \pi \rho \sigma \tau \upsilon \varphi \phi \chi \psi \omega \Gamma \Delta \Theta \Lambda \Xi
+    \Pi \Sigma \Phi \Psi \Omega \leq \geq \neq \approx \infty \ast - \surd
+"""
+_LATEX_SPECIAL |= {
+    sign: f"${command}$" for sign, command in zip(_MATH_SIGNS, _MATH_COMMANDS.split(), strict=True)
+}
 
 
 def _spans(table: Table) -> Iterator[tuple[str, int, int]]:

@@ -14,7 +14,7 @@ from support import shared
 from mask2camouflage.evaluation import set_names
 from mask2camouflage.evaluation.comparison.published import PUBLISHED
 
-NAMES = ["[1] a_b & 5% #$x$", "*c* | _d_ {e}^~\\", "<b>f</b> `g` --h", "(i) &amp; é", "+1"]
+NAMES = ["[1] a_b & 5% #$x$", "*c* | _d_ {e}^~\\", "<b>f</b> `g` --h", "(i) &amp; é", "μ ≤ 1", "+1"]
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +78,11 @@ def test_latex_escapes_names(capsys):
     )
     assert r"good & 100.0 & \textbf{0.000} \\" in text and r"AP$_{50}$$\uparrow$" in text
     assert r"\multicolumn{2}{c}{N\_1 \& 2\% sample}" in text
+
+
+def test_latex_sets_greek_letters_and_relations_as_mathematics(capsys):
+    text = printed(capsys, "λ ≥ 2, Δω=bad", "--truth", "NC4K", "--format", "latex")
+    assert r"$\lambda$ $\geq$ 2, $\Delta$$\omega$ &" in text and text.isascii()
 
 
 def test_latex_compiles(capsys):
