@@ -1,28 +1,12 @@
 """What `info` and a model card both say of a model, in words."""
 
-import unicodedata
-
 from yacs.config import CfgNode
 
 from ..config.sections import dotted
+from ..io.text import one_line
 from ..modeling.build import is_built_in
 from ..modeling.registries import NETWORKS, PART_REGISTRIES
 from .pipeline import build_resizer
-
-# Control characters, the marks that turn text round, and halves of characters.
-_UNPRINTABLE = ("Cc", "Cs")
-_DIRECTION_MARKS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
-
-
-def one_line(text: object) -> str:
-    """A file's text may come from anyone, and must not steer a terminal or start a line."""
-    return "".join(
-        "\ufffd"
-        if unicodedata.category(x) in _UNPRINTABLE
-        or unicodedata.bidirectional(x) in _DIRECTION_MARKS
-        else x
-        for x in " ".join(str(text).split())
-    )
 
 
 def _input_size(cfg: CfgNode) -> str:

@@ -1,6 +1,5 @@
 """The README.md of a shared model. It names none of the user's files, folders or data sets."""
 
-import html
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from huggingface_hub import EvalResult, ModelCardData
 from yacs.config import CfgNode
 
 from ..io.scores import SetScores
-from .facts import added_parts, facts, one_line
+from ..io.text import markdown_text, one_line
+from .facts import added_parts, facts
 
 # How the shipped weights' terms begin. They bind whatever is made from those weights.
 NON_COMMERCIAL = "non-commercial use only (CC BY-NC 4.0)"
@@ -40,12 +40,6 @@ from mask2camouflage import Predictor
 
 result = Predictor("hf://OWNER/REPO")("photo.jpg")
 ```"""
-
-
-def as_text(text: str) -> str:
-    """Markdown that shows `text` as it is, in the midst of a line."""
-    escaped = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
-    return html.escape(escaped, quote=False)
 
 
 def licence_of(terms: str) -> str:
@@ -110,7 +104,7 @@ class Card:
             about["trunk"] = "not in this folder; it is downloaded by name, under its own terms"
         if parts := added_parts(self.cfg):
             about["also needs"] = f"the code that registers {', '.join(parts)}"
-        return "\n".join(f"- {name}: {as_text(text)}" for name, text in about.items())
+        return "\n".join(f"- {name}: {markdown_text(text)}" for name, text in about.items())
 
     def _scores(self) -> str:
         if not (shown := self._shown()):
@@ -129,13 +123,15 @@ class Card:
                 notes.append(f"{title}: its size is not on record, so it may be only a sample.")
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
         method = "AP is COCO's, on masks. The foreground maps' scores are PySODMetrics'."
-        return "\n\n".join([method, table, "\n".join(f"- {as_text(x)}" for x in notes)]).strip()
+        return "\n\n".join(
+            [method, table, "\n".join(f"- {markdown_text(x)}" for x in notes)]
+        ).strip()
 
     def text(self) -> str:
         terms = self.terms or "none stated. Those of the training photos may still apply."
         sections = [
             self._metadata(),
-            f"# {as_text(self.title)}",
+            f"# {markdown_text(self.title)}",
             "This model finds camouflaged objects in photos.",
             self._about(),
             "## Use",
@@ -143,6 +139,6 @@ class Card:
             "## Scores",
             self._scores(),
             "## Terms",
-            f"Terms of use: {as_text(terms)}",
+            f"Terms of use: {markdown_text(terms)}",
         ]
         return "\n\n".join(sections) + "\n"

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from torch import Tensor
 
-from ..inference.facts import one_line
+from ..io.text import one_line
 from ..modeling.layers import resize
 from .recording import Recording
 

@@ -3,8 +3,9 @@
 import torch
 from yacs.config import CfgNode
 
-from ..inference.facts import facts, one_line
+from ..inference.facts import facts
 from ..io.photos import PhotoLike
+from ..io.text import one_line
 from .costs import Costs, count_costs, unused_in_the_authors_code
 from .subject import Subject
 from .timing import Timing

@@ -16,10 +16,10 @@ from support import PHOTO, ROOT, TINY, assert_same, command, snapshot, train_net
 from mask2camouflage import Predictor
 from mask2camouflage.config import describe
 from mask2camouflage.config.zoo import WEIGHTS
-from mask2camouflage.inference.facts import one_line
 from mask2camouflage.inference.loading import resolve_model
-from mask2camouflage.inference.model_card import as_text, licence_of
+from mask2camouflage.inference.model_card import licence_of
 from mask2camouflage.io.scores import RECORD
+from mask2camouflage.io.text import markdown_text, one_line
 from mask2camouflage.io.weights import read_weights, write_weights
 
 
@@ -125,7 +125,7 @@ def test_a_shipped_model_has_the_scores_that_the_docs_give(tmp_path):
 @given(st.text("a_ *`[]()!<>&;#|~\\\n-:$é\x1b", min_size=1, max_size=12))
 @example("[a](b) <script> ![c](d) &amp; __e__ f_g")
 def test_text_stays_text(text):
-    page = rendered(f"x {as_text(text)} x")
+    page = rendered(f"x {markdown_text(text)} x")
     assert page.count("<") == 2 and unescape(page) == f"<p>x {one_line(text)} x</p>\n"
 
 

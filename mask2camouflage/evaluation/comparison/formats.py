@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...io.files import spreadsheet_text
+from ...io.text import markdown_text
 from ..metrics import LOWER_IS_BETTER, METRICS, label, printed
 from .comparison import Comparison
 from .scoring import Estimate
@@ -16,8 +17,6 @@ from .tables import BOLD, Row, Table, interval_table, published_name, published_
 
 _GAP = "  "
 _ROWS_A_PAGE = 36  # With a caption, they fit a page of the article class.
-# An underscore inside a word stresses nothing.
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX_SPECIAL = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -84,19 +83,15 @@ def _text(table: Table, notes: Sequence[str]) -> list[str]:
     return [*map(str.rstrip, lines), table.caption.replace(BOLD, "starred"), *notes]
 
 
-def _markdown_text(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
-
-
 def _markdown(table: Table, notes: Sequence[str]) -> list[str]:
-    rows = [[_markdown_text(" ".join(filter(None, header))) for header in table.headers]]
+    rows = [[markdown_text(" ".join(filter(None, header))) for header in table.headers]]
     rows.append(["---" + ":" * (n >= table.names) for n in range(len(table.headers))])
     for row in (row for block in table.blocks for row in block):
-        names = [_markdown_text(cell.text) for cell in row[: table.names]]
+        names = [markdown_text(cell.text) for cell in row[: table.names]]
         rows.append(names + [f"**{text}**" if bold else text for text, bold in row[table.names :]])
     remarks = filter(None, (table.caption.replace(BOLD, "bold"), *notes))
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return [*lines, "\n" + "\n".join(f"- {_markdown_text(remark)}" for remark in remarks)]
+    return [*lines, "\n" + "\n".join(f"- {markdown_text(remark)}" for remark in remarks)]
 
 
 def _latex_text(text: str) -> str:
