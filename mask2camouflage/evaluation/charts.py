@@ -1,7 +1,6 @@
 """Drawing with Matplotlib, which is optional and slow to import."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,10 +37,3 @@ def curve_figure(panels: Mapping[str, Mapping[str, Curve]], labels: Sequence[str
             for text, label in zip(legend.get_texts(), curves, strict=True):
                 text.set(text=label, parse_math=False)  # As a label, "_a" would be dropped.
     return figure
-
-
-def save_figure(figure: "Figure", path: Path, dpi: int) -> None:
-    from matplotlib import rc_context
-
-    with rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default, Type 3.
-        figure.savefig(path, dpi=dpi)

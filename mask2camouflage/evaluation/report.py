@@ -12,10 +12,11 @@ from ..data.layouts import set_around
 from ..errors import InputError, require
 from ..inference.drawing import contact_sheet
 from ..io import rle
+from ..io.figures import save_figure
 from ..io.files import spreadsheet_text
 from ..io.own_files import OwnFiles
 from ..io.photos import read_photo
-from .charts import curve_figure, save_figure
+from .charts import curve_figure
 from .metrics import printed
 from .saved_results import Report
 

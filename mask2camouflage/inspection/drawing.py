@@ -3,20 +3,16 @@
 from pathlib import Path
 
 from ..errors import InputError, require
+from ..io.figures import save_figure
 from ..io.own_files import OwnFiles
 from ..io.photos import read_photo
 from .recording import record
 from .subject import Subject
 
-DOTS_AN_INCH = 300
-TRUETYPE = 42  # Publishers refuse the Type 3 fonts that matplotlib would embed.
-
 
 def draw(subject: Subject, photo: Path, folder: Path, suffix: str, layer: int | None) -> list[Path]:
     """`layer` counts the decoder's layers from 1, and is the last by default."""
     require("matplotlib", "drawing features and attention")
-    from matplotlib import rc_context
-
     from .figures import Canvas, attention_figure, features_figure
 
     files = OwnFiles(folder, "info")
@@ -36,6 +32,6 @@ def draw(subject: Subject, photo: Path, folder: Path, suffix: str, layer: int | 
     if not figures:
         raise InputError(f"{subject.name}: has neither our backbone nor our query decoder to draw")
     for name, figure in figures.items():
-        with files.writing(name) as scratch, rc_context({"pdf.fonttype": TRUETYPE}):
-            figure.savefig(scratch, dpi=DOTS_AN_INCH, bbox_inches="tight", pad_inches=0.02)
+        with files.writing(name) as scratch:
+            save_figure(figure, scratch, bbox_inches="tight", pad_inches=0.02)
     return [folder / name for name in figures]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...io.figures import save_figure
 from ...io.files import digest
 from ...io.own_files import OwnFiles
-from ..charts import save_figure
 from ..report import output_folder, refuse_among
 from ..truth import Truth
 from .comparison import Comparison
@@ -15,7 +15,6 @@ from .formats import formatted
 
 _TABLES = {"text": "txt", "markdown": "md", "latex": "tex", "csv": "csv"}
 _FIGURES, _FIGURE_FORMATS = ("maps", "instances", "curves"), ("png", "pdf")
-_PRINT_DPI = 300
 
 
 def file_name_for(title: str) -> str:
@@ -57,7 +56,7 @@ def write_comparison(
             for name in _figure_files(truth, kind):
                 written.add(name)
                 with files.writing(name) as scratch:
-                    save_figure(figure, scratch, _PRINT_DPI)
+                    save_figure(figure, scratch)
     for name in set(files.names()) - written:  # They would pass for this table's figures.
         files.remove(name)
     return lines
