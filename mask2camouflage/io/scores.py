@@ -104,7 +104,7 @@ def _shipped(file: Path, settings: Mapping[str, Any]) -> list[SetScores]:
 def _logged(file: Path, settings: Mapping[str, Any]) -> list[SetScores]:
     """Runs from before the record was kept have their scores by step, in metrics.json."""
     log, checkpoint = file.with_name("metrics.json"), file.with_suffix(".pth")
-    if not (log.is_file() and checkpoint.is_file()):
+    if file.with_name(RECORD).exists() or not (log.is_file() and checkpoint.is_file()):
         return []
     saved = read_weights(checkpoint)
     if (step := saved.extras.get("iteration")) is None or not _is_as_saved(saved, settings):

@@ -93,6 +93,13 @@ def test_a_run_from_before_the_record_has_its_scores_in_its_log(overfitted, tmp_
     assert "may be only a sample" in card_of(tmp_path / "shared").text
 
 
+def test_other_weights_under_a_runs_name_do_not_get_its_log(short_run, tiny_weights, tmp_path):
+    run = shutil.copytree(short_run[0], tmp_path / "run")
+    shutil.copy(tiny_weights, run / "model_final.safetensors")
+    command("export", run, "-o", tmp_path / "shared")
+    assert "No scores" in card_of(tmp_path / "shared").text
+
+
 def test_scores_from_elsewhere_count_only_for_the_same_weights_and_settings(
     tiny_weights, short_run, scenes, tmp_path
 ):
