@@ -25,6 +25,7 @@ _COLUMNS = {
     "binary/wF": ("weighted F", 3),
     "binary/meanE": ("mean E", 3),
     "binary/maxE": ("max E", 3),
+    "binary/meanF": ("mean F", 3),
     "binary/MAE": ("MAE", 3),
     "empty/false_alarms": ("false alarms, %", 1),
 }

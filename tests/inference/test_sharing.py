@@ -74,6 +74,7 @@ def test_each_checkpoint_gets_its_own_scores(short_run, scenes, tmp_path):
     run, final = short_run
     command("export", run, "-o", tmp_path / "final")
     assert metrics(tmp_path / "final")["own set 1, 4 photos", "S"] == round(final["binary"]["S"], 3)
+    assert ("own set 1, 4 photos", "mean F") in metrics(tmp_path / "final")
     assert f"| {final['segm']['AP']:.1f} |" in card_of(tmp_path / "final").text
     command("export", run / "model_best.pth", "-o", tmp_path / "best")
     best = read_weights(run / "model_best.pth").extras["best_score"]
