@@ -6,6 +6,7 @@ from typing import Any
 
 from ..config import import_modules
 from ..config.zoo import DEFAULT_MODEL
+from ..errors import InputError
 from .arguments import MODEL_HELP, add_command, add_import_argument, add_running_arguments
 
 SAMPLE_HEIGHT, SAMPLE_WIDTH = 480, 640
@@ -18,6 +19,8 @@ def _info(args: argparse.Namespace) -> None:
     from ..inspection.subject import Subject
     from ..inspection.timing import time_photo
 
+    if args.layer is not None and not args.photo:
+        raise InputError("--layer chooses what the figures show; give --photo for them too")
     import_modules(args.modules)
     subject = Subject.named(args.model, args.weights, args.opts)
     print(*report.about(subject), "", sep="\n", flush=True)

@@ -105,6 +105,7 @@ def test_an_onnx_file(info, tiny_weights, photo, tmp_path):
 def test_what_cannot_be_drawn(info, tiny_weights, photo, tmp_path):
     for arguments, message in [
         ((TINY, "--photo", photo), "comes without weights"),
+        ((tiny_weights, "--layer", 1), "give --photo"),
         ((tiny_weights, "--photo", photo, "--layer", 3), "has 2 layers"),
         ((tiny_weights, "--photo", tmp_path / "none.jpg"), "none.jpg"),
     ]:
