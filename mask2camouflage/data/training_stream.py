@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from detectron2.config import CfgNode
 from detectron2.data.build import worker_init_reset_seed
 from detectron2.data.samplers import RepeatFactorTrainingSampler
@@ -112,6 +113,7 @@ def training_batches(
 ) -> Generator[list[Record], None, None]:
     """Lists of mapped records. Close it to stop the workers."""
     workers = cfg.DATALOADER.NUM_WORKERS
+    device = torch.device(cfg.MODEL.DEVICE)
     stream: Any = TrainingStream(records, mapper or TrainingMapper(cfg, records), cfg, seed, start)
     loader = DataLoader(
         stream,
@@ -119,10 +121,10 @@ def training_batches(
         sampler=_Steps(),
         num_workers=workers,
         collate_fn=_for_the_way,
-        pin_memory=workers > 0 and cfg.MODEL.DEVICE.startswith("cuda"),
+        pin_memory=workers > 0 and device.type == "cuda",
         worker_init_fn=_start_worker,
     )
-    return _unwrapped(loader)
+    return _unwrapped(loader, device.index if loader.pin_memory else None)
 
 
 def _start_worker(number: int) -> None:
@@ -137,8 +139,10 @@ def _for_the_way(batch: Any) -> Any:
     return Packed.of(batch) if get_worker_info() else batch
 
 
-def _unwrapped(loader: Any) -> Generator[list[Record], None, None]:
-    batches = iter(loader)
+def _unwrapped(loader: Any, gpu: int | None) -> Generator[list[Record], None, None]:
+    # Torch pins through the current GPU, and would take memory on the first under "cuda:1".
+    with torch.accelerator.device_index(gpu):
+        batches = iter(loader)
     try:
         for item in batches:
             batch = item.unpacked() if isinstance(item, Packed) else item

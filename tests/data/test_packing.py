@@ -1,5 +1,7 @@
+from contextlib import contextmanager
 from itertools import islice
 
+import pytest
 import torch
 from engine.runs import make_trainer
 from hypothesis import given
@@ -7,6 +9,8 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from mask2camouflage.data.packing import Packed
+from mask2camouflage.data.training_stream import training_batches
+from mask2camouflage.engine.settings import changed
 
 FORMS = [
     lambda x: x,
@@ -46,3 +50,21 @@ def test_a_worker_gives_the_same_batches_in_one_block(scenes, tmp_path):
     packed = contents(1)
     assert_close(packed, contents(0), check_stride=True)
     assert len({x.untyped_storage().data_ptr() for x in packed}) == 2
+
+
+@pytest.mark.filterwarnings("ignore:'pin_memory' argument")
+def test_the_loader_starts_on_the_gpu_that_it_feeds(scenes, tmp_path, monkeypatch):
+    chosen = []
+
+    @contextmanager
+    def device_index(index):
+        chosen.append(index)
+        yield
+
+    trainer = make_trainer(scenes, tmp_path)
+    cfg = changed(trainer.cfg, "MODEL.DEVICE", "cuda:1", "DATALOADER.NUM_WORKERS", 1)
+    monkeypatch.setattr(torch.accelerator, "device_index", device_index)
+    loader = training_batches(cfg, trainer.records, seed=0)
+    next(loader)
+    loader.close()
+    assert chosen == [1]
