@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from detectron2.config import CfgNode
 from detectron2.engine import TrainerBase
+from detectron2.layers import NaiveSyncBatchNorm
 from detectron2.utils import comm
 from detectron2.utils.events import get_event_storage
 from torch import Tensor, nn
@@ -51,6 +52,9 @@ class AccumulatingTrainer(TrainerBase):
             for norm in model.modules()
             if isinstance(norm, nn.modules.batchnorm._BatchNorm) and norm.track_running_stats
         ]
+        self._passes_wait_for_others = comm.get_world_size() > 1 and any(
+            isinstance(norm, nn.SyncBatchNorm | NaiveSyncBatchNorm) for norm in model.modules()
+        )
         # A CPU is quicker with the adapters apart.
         self._adapters = [] if self.device.type == "cpu" else learning_adapters(model)
         self.max_gradient_norm = cfg.SOLVER.MAX_GRADIENT_NORM or math.inf
@@ -136,6 +140,8 @@ class AccumulatingTrainer(TrainerBase):
             try:
                 losses = self._passes(records)
             except torch.OutOfMemoryError:
+                if self._passes_wait_for_others:  # They would never hear of it, and hang.
+                    raise
                 losses = None
             fitted, sizes = zip(*comm.all_gather((losses is not None, len(batch))), strict=True)
             if losses is not None and all(fitted):

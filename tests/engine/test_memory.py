@@ -7,7 +7,7 @@ from support import run_python
 from torch.testing import assert_close
 
 from mask2camouflage import InputError
-from mask2camouflage.engine import memory
+from mask2camouflage.engine import memory, step
 from mask2camouflage.meta_arch import models
 
 OPTIONS = [*QUICK, "SOLVER.IMS_PER_BATCH", 4, "MODEL.MASK2CAMOUFLAGE.ENCODER_DROPOUT", 0.1]
@@ -52,6 +52,19 @@ def test_where_nothing_fits_the_error_says_what_to_do(like_a_gpu, scenes, tmp_pa
     limit_memory(trainer.model, lambda *_: False)
     with pytest.raises(InputError, match=r"INPUT\.TRAIN_SIZE"):
         trainer.train()
+
+
+def test_with_synchronised_norms_a_process_fails_rather_than_leave_others_waiting(
+    like_a_gpu, scenes, tmp_path, monkeypatch
+):
+    trainer = make_trainer(scenes, tmp_path, *OPTIONS)
+    trainer.model.shared_norm = torch.nn.SyncBatchNorm(1)
+    limit_memory(trainer.model, lambda count, _: count == 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(step.comm, "get_world_size", lambda: 2)
+        one_of_two = step.AccumulatingTrainer(trainer.cfg, trainer.model, trainer.optimizer)
+    with pytest.raises(torch.OutOfMemoryError):
+        one_of_two.accumulate_gradients(next(trainer.data_loader))
 
 
 def test_a_cpu_saves_memory_from_the_start(scenes, tmp_path):
