@@ -22,17 +22,12 @@ from ..aliases import Record
 from ..errors import InputError
 from ..meta_arch.truth import objects_per_photo
 from ..modeling.adapters import learning_adapters, merged_for_a_pass
-from ..ops.dense import computes_bfloat16
+from ..modeling.fast.precision import native_half
 from .memory import MemoryPlan
 
 
 def half_precision(cfg: CfgNode, device: torch.device) -> torch.dtype | None:
-    """SOLVER.AMP.ENABLED means float16 on CUDA, and bfloat16 on CPUs that compute in it."""
-    if not cfg.SOLVER.AMP.ENABLED:
-        return None
-    if device.type == "cuda":
-        return torch.float16
-    return torch.bfloat16 if computes_bfloat16(device) else None
+    return native_half(device) if cfg.SOLVER.AMP.ENABLED else None
 
 
 def _batches_of(loader: Iterable[list[Record]]) -> Generator[list[Record], None, None]:

@@ -22,6 +22,12 @@ def computes_bfloat16(device: torch.device) -> bool:
     )
 
 
+def has_x86_kernels() -> bool:
+    """Whether oneDNN is there, on a CPU for which it has packed and 8-bit kernels."""
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return is_x86 and torch.backends.mkldnn.is_available()
+
+
 def _onednn_float32(x: Tensor) -> bool:
     return (
         eager_cpu(x)

@@ -7,15 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .dense import eager_cpu
+from .dense import eager_cpu, has_x86_kernels
 
 TOP, MIDDLE = 255, 128  # Of a byte.
 SPREADS = 4.25  # A normal value passes this many standard deviations once in 50,000.
 
 
 def computes_int8(device: torch.device) -> bool:
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+    return device.type == "cpu" and has_x86_kernels()
 
 
 def _pack(levels: Tensor, steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:

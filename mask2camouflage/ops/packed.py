@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .dense import eager_cpu
+from .dense import eager_cpu, has_x86_kernels
 
 REMEMBERED_LAYOUTS = 2**14  # A hundred for each size of photo, at a kilobyte each.
 
@@ -28,8 +28,7 @@ def runs_packed(x: Tensor) -> bool:
         eager_cpu(x)
         and x.dtype == torch.float32
         and not (x.requires_grad or torch.is_autocast_enabled("cpu"))
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        and has_x86_kernels()
     )
 
 

@@ -7,14 +7,17 @@ from ...ops.dense import computes_bfloat16
 from ...ops.int8 import computes_int8
 
 
-def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
-    """The type to autocast to, if any."""
-    check_choice("TEST.PRECISION", precision, ["float32", "auto", "int8"])
-    if precision == "float32":
-        return None
+def native_half(device: torch.device) -> torch.dtype | None:
+    """Float16 on CUDA, and bfloat16 on a CPU that computes in it."""
     if device.type == "cuda":
         return torch.float16
     return torch.bfloat16 if computes_bfloat16(device) else None
+
+
+def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
+    """The type to autocast to, if any."""
+    check_choice("TEST.PRECISION", precision, ["float32", "auto", "int8"])
+    return None if precision == "float32" else native_half(device)
 
 
 def uses_int8(precision: str, device: torch.device) -> bool:
