@@ -30,12 +30,12 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         raise InputError(f"the device {name!r} is not available (torch finds no Apple GPU)")
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=device)
+        # With its number: a bare "cuda" is another GPU in each thread.
+        return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(
             f"the device {name!r} is not available ({str(error).splitlines()[0]})"
         ) from error
-    return device
 
 
 def _names_folder(model: PathLike, weights: PathLike | None) -> bool:
