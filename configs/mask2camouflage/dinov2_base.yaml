@@ -10,5 +10,3 @@ INPUT:
 SOLVER:
   RECIPE: dinov2_base
   MAX_ITER: 2636 # 52 epochs
-TEST:
-  PRECISION: auto

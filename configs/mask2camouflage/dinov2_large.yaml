@@ -12,3 +12,5 @@ SOLVER:
   RECIPE: dinov2_large
   PHOTOS_PER_CPU_PASS: 4
   MAX_ITER: 1561 # 31 epochs
+TEST:
+  PRECISION: auto # 8 bits have not been scored for this trunk.
