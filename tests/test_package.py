@@ -98,7 +98,7 @@ def test_the_wheel_holds_every_config_and_model(installed):
     folder, configs, models = run_installed(installed, "python", "-c", code).stdout.split()
     assert folder.startswith(str(installed)) and (int(configs), models) == (
         len(model_zoo.names()),
-        "3",
+        "4",
     )
 
 

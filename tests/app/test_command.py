@@ -25,7 +25,7 @@ def test_it_serves_without_torch_and_ends_with_the_tables_written(card, tmp_path
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
-    assert setup["models"] == ["dinov2_small", "dinov2_base", "dinov2_large"]
+    assert setup["models"] == ["dinov2_small", "dinov2_base", "dinov2_large", "stanet/dinov2_small"]
     assert column(tmp_path / "out", "file", name="objects") == ["two.png"]
 
 

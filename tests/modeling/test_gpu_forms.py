@@ -23,6 +23,7 @@ NETWORKS = {
     "triton": (TINY, [OP, "triton"]),
     "paper": ("R50_paper", [*SMALL_TRUNK, "MODEL.MASK2CAMOUFLAGE.ENCODER_LAYERS", 1]),
     "stanet": ("stanet/R18_reduced", SMALL_TRUNK),
+    "pyramid": ("stanet/dinov2_small", ["MODEL.TRUNK.BLOCKS", [1]]),
     "dinov2": (
         "dinov2_small",
         [
