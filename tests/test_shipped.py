@@ -1,5 +1,7 @@
 """The trained models that come with the package."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from detectron2.engine import DefaultPredictor
@@ -12,11 +14,13 @@ from support import (
 
 from mask2camouflage import Predictor, model_zoo
 from mask2camouflage.config import describe, prediction_config, zoo
+from mask2camouflage.config.sections import dotted
 from mask2camouflage.data.synthetic import SAMPLE_SEED, make_scene
 from mask2camouflage.io.weights import read_weights
 
 PHOTO, LABELS = make_scene(SAMPLE_SEED)
 NAMES = ["dinov2_small", "dinov2_base"]
+STANET = "stanet/dinov2_small"
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +28,24 @@ def default():
     return Predictor()
 
 
-@pytest.mark.parametrize("name", [*NAMES, "dinov2_large"])
+def median_overlap(predictor, photos):
+    overlaps = []
+    for photo in photos:
+        truth = np.asarray(Image.open(photo.parents[1] / "GT" / f"{photo.stem}.png").convert("L"))
+        found = predictor(photo).masks.any(0)
+        overlaps.append((found & (truth > 127)).sum() / (found | (truth > 127)).sum())
+    return np.median(overlaps)
+
+
+def test_each_weight_file_is_a_named_model():
+    assert zoo.trained_names() == [*NAMES, "dinov2_large", STANET]
+    files = {zoo.weights_file(model_zoo.get_config(x).MODEL.WEIGHTS) for x in zoo.trained_names()}
+    assert files == set(zoo.WEIGHTS.glob("*.safetensors")) and len(files) == 4
+
+
+@pytest.mark.parametrize("name", zoo.trained_names())
 def test_the_file_is_small_and_describes_its_config(name):
-    path = zoo.WEIGHTS / f"{name}.safetensors"
+    path = zoo.weights_file(zoo.SCHEME + name)
     assert path.stat().st_size <= 12e6
     with safe_open(path, "pt") as file:
         assert (
@@ -37,7 +56,7 @@ def test_the_file_is_small_and_describes_its_config(name):
     assert describe(prediction_config(described)) == describe(configured)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, STANET])
 def test_two_animals_are_two_instances_and_bare_ground_is_none(name):
     predictor = Predictor(name)
     result = predictor(PHOTO)
@@ -65,14 +84,49 @@ def test_fine_tuning_keeps_the_terms_and_leaves_the_trunk_out(scenes, tmp_path):
     assert len(Predictor(tuned)(PHOTO)) == 2
 
 
+@pytest.mark.parametrize("config", ["dinov2_small_finetune", STANET])
+def test_stanet_is_fine_tuned_as_itself(config, scenes, tmp_path):
+    options = ["SOLVER.MAX_ITER", 1, "SOLVER.IMS_PER_BATCH", 1, "INPUT.TRAIN_SIZE", 112]
+    options += ["MODEL.WEIGHTS", zoo.SCHEME + STANET, "OUTPUT_DIR", tmp_path]
+    train_net("--config-file", config, "--train-data", scenes, *options)
+    tuned = read_weights(tmp_path / "model_final.safetensors")
+    shipped = read_weights(zoo.weights_file(zoo.SCHEME + STANET))
+    assert tuned.terms == shipped.terms and tuned.tensors.keys() == shipped.tensors.keys()
+    kept = ("INPUT.SQUARE_SIZE", "TEST.SECOND_LOOK", "TEST.CLOSER_LOOKS", "MODEL.META_ARCHITECTURE")
+    assert all(dotted(tuned.config)[key] == dotted(shipped.config)[key] for key in kept)
+    moves = [(tuned.tensors[k] - x).abs().max() for k, x in shipped.tensors.items() if x.ndim > 1]
+    assert 0 < max(moves) < 0.01
+
+
+def test_stanet_has_the_default_models_adapters():
+    theirs, ours = (read_weights(zoo.weights_file(zoo.SCHEME + x)) for x in (NAMES[0], STANET))
+    adapters = [key for key in theirs.tensors if ".adapter_" in key]
+    assert len(adapters) == 12 * 4 * 2
+    assert all(ours.tensors[key].float().equal(theirs.tensors[key].float()) for key in adapters)
+
+
+def test_stanets_ablation_rows_differ_only_in_their_parts():
+    def changes(before, after):
+        return {key: x for key, x in dotted(after).items() if x != dotted(before)[key]}
+
+    names = ("1_baseline", "2_sfa", "3_sfa_tfa", "4_all")
+    rows = [model_zoo.get_config(f"stanet/ablations/dinov2_small_{name}") for name in names]
+    assert [changes(*pair) for pair in pairwise([*rows, model_zoo.get_config(STANET)])] == [
+        {"MODEL.VIEWS.SMALL": True, "MODEL.VIEWS.LARGE": True},
+        {"MODEL.STANET.TFA": True},
+        {"MODEL.STANET.CFIU": True},
+        {"MODEL.WEIGHTS": zoo.SCHEME + STANET, "TEST.SECOND_LOOK": 0.4},
+    ]
+
+
+def test_stanet_outlines_real_animals():
+    photos = sorted(shared("data/TestDataset/NC4K/Imgs").iterdir())[1::42]
+    assert median_overlap(Predictor(STANET), photos) > 0.75
+
+
 def test_the_default_model_outlines_real_animals_and_passes_over_empty_scenes(default):
     photos = sorted(shared("data/TestDataset/NC4K/Imgs").iterdir())[1::21]
-    overlaps = []
-    for photo in photos:
-        truth = np.asarray(Image.open(photo.parents[1] / "GT" / f"{photo.stem}.png").convert("L"))
-        found = default(photo).masks.any(0)
-        overlaps.append((found & (truth > 127)).sum() / (found | (truth > 127)).sum())
-    assert np.median(overlaps) > 0.75
+    assert median_overlap(default, photos) > 0.75
     assert not any(map(len, default(sorted(shared("data/Empty/test/Imgs").iterdir())[::50])))
 
 
