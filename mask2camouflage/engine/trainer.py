@@ -21,6 +21,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..aliases import Record
+from ..config.classes import predicted_classes
 from ..data.training_stream import training_batches
 from ..errors import InputError
 from ..io.weights import Weights, read_weights
@@ -311,7 +312,7 @@ class Trainer(DefaultTrainer):
         model = _unwrapped(model)
         scored_records.cache_clear()
         names = scored_sets(cfg) if evaluators is None else cfg.DATASETS.TEST
-        classes = getattr(model, "classes", cfg.MODEL.CLASSES)
+        classes = predicted_classes(cfg, getattr(model, "classes", cfg.MODEL.CLASSES))
         cfg = changed(cfg, "DATASETS.TEST", names, "MODEL.CLASSES", classes)
         fast = model
         if isinstance(model, Segmenter) and not model.predicts_by_copy:

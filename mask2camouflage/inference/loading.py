@@ -10,6 +10,7 @@ from yacs.config import CfgNode
 
 from ..aliases import PathLike
 from ..config import prediction_config, read_config, saved_settings
+from ..config.classes import predicted_classes
 from ..config.known_keys import is_whole_config
 from ..config.sections import dotted
 from ..config.zoo import DEFAULT_MODEL, SCHEME, WEIGHTS, find_config, names
@@ -102,7 +103,7 @@ def resolve_config(
             saved = saved_settings(loaded.config)
             cfg = prediction_config(read_config(file, saved), options, file)
             _refuse_stand_ins(cfg, saved, loaded.path)
-    cfg.MODEL.CLASSES = loaded.classes(cfg.MODEL.CLASSES)
+    cfg.MODEL.CLASSES = predicted_classes(cfg, loaded.classes(cfg.MODEL.CLASSES))
     return cfg, loaded
 
 
