@@ -72,9 +72,9 @@ class Postprocessor:
     ) -> tuple[int, ...]:
         """The size at which to score a look that will be rendered at `size`.
 
-        A network's own map is fine enough as it is. Coarse masks are enlarged first, as released.
+        An expected IoU is taken on the network's own map. The released scores are at `size`.
         """
-        if "foreground_logits" in outputs and tuple(valid) == tuple(padded):
+        if self.expected_iou and "foreground_logits" in outputs and tuple(valid) == tuple(padded):
             return tuple(outputs["foreground_logits"].shape[2:])
         return tuple(size if size[0] * size[1] <= WORKING_PIXELS else valid)
 

@@ -25,7 +25,12 @@ def brightness(images):
 @pytest.fixture
 def detect(monkeypatch):
     monkeypatch.setattr(batches, "CPU_PIXELS", 8 * SIDE**2)
-    pipeline = Pipeline(prediction_config(read_config(TINY), ["INPUT.SQUARE_SIZE", SIDE]), 32)
+    pipeline = Pipeline(
+        prediction_config(
+            read_config(TINY), ["INPUT.SQUARE_SIZE", SIDE, "TEST.EXPECTED_IOU_SCORES", True]
+        ),
+        32,
+    )
     rng = np.random.default_rng(0)
     photos = [rng.integers(0, 255, (40 + n, 60 - n, 3), np.uint8) for n in range(19)]
     prepared = [pipeline.resize.prepare(photo) for photo in photos]
