@@ -38,7 +38,8 @@ def make_trainer(data, folder, *options, resume=False):
 
 def first_losses(trainer):
     """They leave their gradients in the model."""
-    return trainer._trainer.accumulate_gradients(next(iter(trainer.data_loader)))
+    losses = trainer._trainer.accumulate_gradients(next(iter(trainer.data_loader)))
+    return {name: float(loss) for name, loss in losses.items()}
 
 
 def final(folder):
