@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import pytest
 import torch
@@ -53,7 +54,7 @@ def scenes(run_folder):
 
 
 @pytest.fixture(scope="session")
-def overfitted(scenes, run_folder):
+def finished_run(scenes, run_folder):
     """The output folder and the scores of a small model that has learned `scenes` by heart."""
     folder, saved = run_folder / "overfitted", run_folder / "overfitted.json"
     with FileLock(run_folder / "overfitted.lock"):
@@ -66,9 +67,16 @@ def overfitted(scenes, run_folder):
     return folder, json.loads(saved.read_text())
 
 
+@pytest.fixture
+def overfitted(finished_run, tmp_path_factory):
+    """A copy for each test: some write into it, while other workers check that nothing has."""
+    folder, scores = finished_run
+    return shutil.copytree(folder, tmp_path_factory.mktemp("run") / folder.name), scores
+
+
 @pytest.fixture(scope="session")
-def tiny_weights(overfitted):
-    return overfitted[0] / "model_final.safetensors"
+def tiny_weights(finished_run):
+    return finished_run[0] / "model_final.safetensors"
 
 
 @pytest.fixture(scope="module")
