@@ -48,10 +48,9 @@ class LazyPhoto:
 
 def _reduction(image: Image.Image, side: float) -> int:
     """One that divides both sides: a part of a pixel at an edge would shift the masks."""
-    if decodes_smaller(image):
-        for factor in JPEG_REDUCTIONS:
-            if all(length % factor == 0 and length >= side * factor for length in image.size):
-                return factor
+    for factor in JPEG_REDUCTIONS:
+        if all(length % factor == 0 and length >= side * factor for length in image.size):
+            return factor if decodes_smaller(image) else 1
     return 1
 
 
