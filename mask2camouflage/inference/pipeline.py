@@ -101,7 +101,8 @@ class Pipeline:
         # As in Detectron2, a negative limit is none.
         most = self.most_detections if self.most_detections >= 0 else len(choices)
         crowded |= any(choice.score >= LIKELY for choice in choices[most:])
-        maps = maps_of(finds) if foreground is None else [(item.frame, foreground)]
+        # A view would keep its whole batch's maps for as long as the result lives.
+        maps = maps_of(finds) if foreground is None else [(item.frame, foreground.copy())]
         return render(choices[:most], maps, item.frame, size, crowded)
 
     def _look(
@@ -110,11 +111,11 @@ class Pipeline:
         seen: dict[int, Look] = {}
         half = half_precision(self.precision, device)
         for index, scored in self.batcher(network, requests, device, half):
-            source, _, window = requests[index]
-            seen[index] = look = self.postprocess.look(scored, window)
-            if window != source.frame:
+            request = requests[index]
+            seen[index] = look = self.postprocess.look(scored, request.window)
+            if not request.is_whole:
                 # A search may hold a thousand looks, so each keeps only what matters.
-                finds = with_cuts_marked(worthwhile(look.finds), source.frame)
+                finds = with_cuts_marked(worthwhile(look.finds), request.source.frame)
                 finds = [replace(find, logits=find.logits.copy()) for find in finds]
-                seen[index] = Look(window, finds, look.hints)
+                seen[index] = Look(look.window, finds, look.hints)
         return [seen[index] for index in range(len(requests))]

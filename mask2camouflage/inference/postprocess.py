@@ -115,7 +115,7 @@ class Postprocessor:
         queries = zip(logits, likelihoods, quality.tolist(), strict=True)
         finds = [Find.of(window, *query) for query in queries]
         hints = list(hints_in(_evidence(scored, finds), window)) if self.with_hints else []
-        return Look(window, finds, hints, foreground.copy())
+        return Look(window, finds, hints, foreground)
 
 
 def _evidence(scored: Scored, finds: Sequence[Find]) -> np.ndarray:
