@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from ..errors import InputError
 from ..io.files import digest, scratch_for
+from .entries import file_stamp
 from .identity import content_if_readable
 from .inputs import Item
 
@@ -59,8 +60,8 @@ def _differing(team: Team, own: Mapping[str, object]) -> dict[str, list[object]]
 
 def _size_and_time(path: Path) -> tuple[int, int]:
     with suppress(OSError):
-        status = path.stat()
-        return status.st_size, status.st_mtime_ns
+        size, time, *_ = file_stamp(path)
+        return size, time
     return -1, 0
 
 
